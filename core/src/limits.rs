@@ -1,0 +1,34 @@
+//! The sizes past which reapkit refuses, and the bounds on one script's work.
+
+use crate::{Error, Result};
+
+/// The longest key, queue name, prefix or group that reapkit accepts.
+pub const MAX_KEY_BYTES: usize = 64 * 1024;
+/// The largest payload that `reclaim` accepts, which is Redis's own default limit.
+/// A sweep moves whatever it finds.
+pub const MAX_PAYLOAD_BYTES: usize = 512 * 1024 * 1024;
+/// The most jobs that one script may be asked to move.
+pub const MAX_BATCH_SIZE: u64 = 5_000;
+/// The most queues that one worker may serve.
+pub const MAX_QUEUES: usize = 1_000;
+
+/// A batch ends once it holds this much, so a larger job ends the batch that it is in.
+pub(crate) const BATCH_BYTES: usize = 512 * 1024;
+/// Ten years. Lua's numbers hold any sum of such times exactly.
+pub(crate) const MAX_DURATION_MS: u64 = 10 * 365 * 24 * 3_600_000;
+
+pub(crate) fn check_size(name: &str, size: usize, limit: usize) -> Result<()> {
+    if size > limit {
+        return Err(Error::invalid(format!(
+            "{name} is {size} bytes long; the limit is {limit}"
+        )));
+    }
+    Ok(())
+}
+
+pub(crate) fn check_name(name: &str, value: &[u8]) -> Result<()> {
+    if value.is_empty() {
+        return Err(Error::invalid(format!("{name} must not be empty")));
+    }
+    check_size(name, value.len(), MAX_KEY_BYTES)
+}
