@@ -7,6 +7,7 @@ mod error;
 pub mod limits;
 mod options;
 mod process;
+mod store;
 
 pub use error::{Error, ErrorKind, Result};
 pub use options::{Layout, Options, Setting, WorkerOptions};

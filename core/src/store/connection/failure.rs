@@ -1,0 +1,82 @@
+//! What a failed request can have done, and what each of Redis's error codes means.
+
+use super::url::Address;
+use crate::{Error, ErrorKind};
+
+/// Why a request brought no value.
+#[derive(Debug, Clone)]
+pub(crate) enum Failure {
+    /// The script is not in Redis's cache. It did not run.
+    NoScript,
+    /// It certainly had no effect, and is worth another try.
+    NotRun(Error),
+    /// It was or may have been sent, and no reply came. The connection is given up.
+    Lost(Error),
+    /// Trying again will not help.
+    Refused(Error),
+}
+
+impl Failure {
+    pub(super) fn not_run(message: impl Into<String>) -> Self {
+        Self::NotRun(Error::new(ErrorKind::Unavailable, message))
+    }
+
+    pub(super) fn lost(message: impl Into<String>) -> Self {
+        Self::Lost(Error::new(ErrorKind::Unavailable, message))
+    }
+
+    pub(super) fn refused(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self::Refused(Error::new(kind, message))
+    }
+
+    /// Of two servers' failures, the one to report. It is final only if both are.
+    pub(super) fn or(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Refused(refusal), Self::NotRun(error) | Self::Lost(error))
+            | (Self::NotRun(error) | Self::Lost(error), Self::Refused(refusal)) => {
+                Self::not_run(format!("{error}; and {refusal}"))
+            }
+            (first, _) => first,
+        }
+    }
+
+    /// Reads an error reply, whose `text` is already free of passwords.
+    pub(super) fn from_reply(address: &Address, code: &str, text: &str) -> Self {
+        let said = format!("Redis at {address} answered {code} {text}");
+        let denied = |mend: &str| Self::refused(ErrorKind::Denied, format!("{said} ({mend})"));
+        let says = |words| code == "ERR" && text.contains(words);
+        match code {
+            "NOSCRIPT" => Self::NoScript,
+            "ASK" | "BUSY" | "LOADING" | "MISCONF" | "NOREPLICAS" | "TRYAGAIN" => {
+                Self::not_run(said)
+            }
+            _ if is_wrong_server(code) || says("max number of clients") => Self::not_run(said),
+            "NOAUTH" => {
+                denied("give a password: in the URL, or as sentinel_password for a Sentinel")
+            }
+            "WRONGPASS" => denied("check the URL, or sentinel_password for a Sentinel"),
+            _ if says("without any password configured") => denied("leave the password out"),
+            // Redis 7.0 does not say which command or key a script was refused.
+            _ if code == "NOPERM"
+                || says("ACL failure")
+                || says("The user executing the script") =>
+            {
+                denied("grant it with ACL SETUSER; ACL LOG names the command, key or channel")
+            }
+            "DENIED" => Self::refused(ErrorKind::Denied, said),
+            "WRONGTYPE" => Self::refused(ErrorKind::WrongType, format!("{code} {text}")),
+            _ if code == "NOPROTO" || says("unknown command") => {
+                Self::refused(ErrorKind::Unsupported, said)
+            }
+            _ => Self::refused(ErrorKind::Redis, said),
+        }
+    }
+}
+
+/// Whether the code means that the primary may now be another server.
+pub(super) fn is_wrong_server(code: &str) -> bool {
+    matches!(
+        code,
+        "CLUSTERDOWN" | "MASTERDOWN" | "MOVED" | "READONLY" | "REDIRECT"
+    )
+}
