@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod error;
+pub mod idle;
 pub mod limits;
 mod options;
 mod process;

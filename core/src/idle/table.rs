@@ -1,0 +1,282 @@
+//! The calls that a host makes.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst, fence};
+use std::time::Duration;
+
+use super::closes::{Batch, Closer, Duty};
+use super::hold::{Entry, Hold, Opening};
+use super::index::Snapshot;
+use super::key::Lookup;
+use super::row::Row;
+use super::rows::Rows;
+use super::word::Refusal;
+use super::{DEFAULT_TICK_MS, clock};
+use crate::limits::MAX_DURATION_MS;
+use crate::options::check_range;
+use crate::process::PerProcess;
+use crate::{Error, Result};
+
+/// A table whose keys are bytes, at most [`MAX_KEY_BYTES`](crate::limits::MAX_KEY_BYTES) of them.
+pub type ByteTable<C> = Table<Box<[u8]>, C>;
+
+/// Connections by key, each with the time at which it will have been idle for too long.
+pub struct Table<K, C> {
+    rows: PerProcess<Arc<Rows<K, C>>>,
+    closed: AtomicBool,
+    tick_ms: u64,
+    seed: u64,
+}
+
+impl<K, C> Table<K, C> {
+    /// An empty table. `tick_ms` is at least 1, and by default [`DEFAULT_TICK_MS`].
+    pub fn new(tick_ms: Option<u64>) -> Result<Self> {
+        let tick_ms = tick_ms.unwrap_or(DEFAULT_TICK_MS);
+        check_range("tick_ms", tick_ms, 1, MAX_DURATION_MS)?;
+        Ok(Self {
+            rows: PerProcess::new(),
+            closed: AtomicBool::new(false),
+            tick_ms,
+            seed: fastrand::u64(..),
+        })
+    }
+
+    /// The time between sweeps.
+    pub fn tick_ms(&self) -> u64 {
+        self.tick_ms
+    }
+
+    /// How many keys have a connection or are getting one.
+    pub fn len(&self) -> usize {
+        self.rows.get().map_or(0, |rows| rows.len())
+    }
+
+    /// Whether no key has.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Whether [`close`](Self::close) was called.
+    #[inline]
+    pub fn is_closed(&self) -> bool {
+        self.closed.load(SeqCst)
+    }
+
+    /// Refuses further use, and closes what holds opened, each after its last holder. The batch
+    /// also waits for closes that were queued earlier. Closing again is harmless.
+    pub fn close(&self) -> Batch<K, C> {
+        self.closed.store(true, SeqCst);
+        // Pairs with `check_after_insert`: either this sees the new row, or its maker sees the flag.
+        fence(SeqCst);
+        let rows = self.rows();
+        let batch = rows.retire_all();
+        rows.closes.ticker_bell.ring();
+        batch
+    }
+
+    /// True if this process needs a ticker and has none: the caller must start one.
+    #[inline]
+    pub fn claim_ticker(&self) -> bool {
+        self.rows().closes.claim_ticker(self.is_closed())
+    }
+
+    /// Says that the ticker could not start, or ended before [`Duty::Stop`].
+    pub fn resign_ticker(&self) {
+        self.rows().closes.resign_ticker();
+    }
+
+    /// What the ticker does next. It never blocks.
+    pub fn next_duty(&self) -> Duty<K, C> {
+        self.rows().closes.next_duty(|| self.is_closed())
+    }
+
+    /// The queued closes, for a host that runs them without being told to.
+    pub fn closer(&self) -> Closer<K, C> {
+        self.rows().closes.closer()
+    }
+
+    /// Shows a garbage collector each row that the table keeps, once. `visit` must not call the
+    /// table, and other calls but the two waits must be paused, as under an interpreter's lock.
+    /// Whatever keeps a hold, a batch or a closer must also keep the table's owner reachable.
+    pub fn visit<E>(&self, mut visit: impl FnMut(&Row<K, C>) -> Result<(), E>) -> Result<(), E> {
+        let mut result = Ok(());
+        let mut show = |row: &Arc<Row<K, C>>| {
+            if result.is_ok() {
+                result = visit(row);
+            }
+        };
+        if let Some(rows) = self.rows.get() {
+            rows.index.for_each(&mut show);
+            rows.closes.for_each_waiting(&mut show);
+        }
+        result
+    }
+
+    #[inline]
+    fn rows(&self) -> &Arc<Rows<K, C>> {
+        let make = || Arc::new(Rows::new(Duration::from_millis(self.tick_ms)));
+        self.rows.get_or_init(make)
+    }
+
+    #[inline]
+    fn open_rows(&self) -> Result<&Arc<Rows<K, C>>> {
+        if self.is_closed() {
+            return Err(Error::closed("idle reaper"));
+        }
+        Ok(self.rows())
+    }
+
+    fn check_after_insert(&self, row: &Arc<Row<K, C>>) -> Result<()> {
+        fence(SeqCst);
+        self.open_rows()
+            .map(drop)
+            .inspect_err(|_| drop(self.rows().discard(row)))
+    }
+
+    /// The index reads the high bits, and a host's hash may vary only in the low ones.
+    #[inline]
+    fn hash<Q: Lookup<K> + ?Sized>(&self, key: &Q) -> Result<u64, Q::Error> {
+        Ok(key.hash(self.seed)?.wrapping_mul(0x9e37_79b9_7f4a_7c15))
+    }
+}
+
+impl<K, C: PartialEq> Table<K, C> {
+    /// Touches a connection that the key already has. If this returns false, nothing has
+    /// changed, and the caller goes on to [`touch`](Self::touch).
+    #[inline]
+    pub fn refresh<Q: Lookup<K> + ?Sized>(
+        &self,
+        key: &Q,
+        is_same: impl FnOnce(&C) -> bool,
+        idle_ms: u64,
+    ) -> Result<bool, Q::Error> {
+        let seen = self.open_rows()?.index.snapshot(self.hash(key)?);
+        let row = find(&seen, key)?;
+        Ok(row.is_some_and(|row| row.connection().is_some_and(is_same) && extend(row, idle_ms)))
+    }
+
+    /// Records that `connection` is about to be used, in place of any other under this key.
+    /// True if that queued the close of a connection that a hold had opened.
+    pub fn touch<Q: Lookup<K> + ?Sized>(
+        &self,
+        key: &Q,
+        connection: C,
+        idle_ms: u64,
+    ) -> Result<bool, Q::Error> {
+        if self.refresh(key, |known| *known == connection, idle_ms)? {
+            return Ok(false);
+        }
+        let hash = self.hash(key)?;
+        let new = Row::touched(key.to_key(), hash, connection, clock::deadline(idle_ms));
+        let is_same = |row: &Row<K, C>| row.connection() == new.connection();
+        let is_doomed = |row: &Row<K, C>| row.word.is_retired() && row.word.is_owned();
+        let mut queued = false;
+        loop {
+            let rows = self.open_rows()?;
+            let seen = rows.index.snapshot(hash);
+            let old = find(&seen, key)?;
+            if old.is_some_and(|old| is_same(old) && extend(old, idle_ms)) {
+                return Ok(queued);
+            }
+            // A holder's late touch must not bring back what is closed when that holder leaves.
+            if seen.rows().any(|row| is_same(row) && is_doomed(row)) {
+                return Ok(queued);
+            }
+            queued |= old.is_some_and(|old| !rows.discard(old).is_empty());
+            if idle_ms == 0 {
+                return Ok(queued);
+            }
+            new.word.touch(|| clock::deadline(idle_ms));
+            if rows.insert(&new, &seen) {
+                self.check_after_insert(&new)?;
+                return Ok(queued);
+            }
+        }
+    }
+
+    /// Holds the key's connection, or says how to come by one. It never blocks.
+    pub fn hold<Q: Lookup<K> + ?Sized>(
+        &self,
+        key: &Q,
+        idle_ms: u64,
+    ) -> Result<Entry<K, C>, Q::Error> {
+        let hash = self.hash(key)?;
+        loop {
+            let rows = self.open_rows()?;
+            let seen = rows.index.snapshot(hash);
+            let Some(row) = find(&seen, key)? else {
+                let row = Row::opening(key.to_key(), hash);
+                if rows.insert(&row, &seen) {
+                    let opening = Opening(Hold::new(rows, &row, idle_ms));
+                    self.check_after_insert(&row)?;
+                    return Ok(Entry::MustOpen(opening));
+                }
+                continue;
+            };
+            if let (None, Some(opened)) = (row.connection(), &row.opened) {
+                return Ok(Entry::Wait(opened.wait_after(0, None)));
+            }
+            match row.word.acquire() {
+                Ok(()) => return Ok(Entry::Held(Hold::new(rows, row, idle_ms))),
+                Err(Refusal::Retired) => {}
+                Err(Refusal::Full) => {
+                    return Err(Error::invalid("the connection has too many holders").into());
+                }
+            }
+        }
+    }
+
+    /// Takes out this exact connection, so that the next use opens a new one. `None` if the key
+    /// has another connection, or none.
+    pub fn discard<Q: Lookup<K> + ?Sized>(
+        &self,
+        key: &Q,
+        is_same: impl FnOnce(&C) -> bool,
+    ) -> Result<Option<Batch<K, C>>, Q::Error> {
+        let rows = self.open_rows()?;
+        let seen = rows.index.snapshot(self.hash(key)?);
+        let row = find(&seen, key)?.filter(|row| row.connection().is_some_and(is_same));
+        Ok(row.map(|row| rows.discard(row)))
+    }
+
+    /// Queues the close of every connection that has been idle for its time.
+    pub fn sweep(&self) -> Result<Batch<K, C>> {
+        self.sweep_alive(|_| true)
+    }
+
+    /// Sweeps, and forgets each connection that `is_alive` denies, whether it is due or not.
+    pub fn sweep_alive(&self, is_alive: impl FnMut(&C) -> bool) -> Result<Batch<K, C>> {
+        Ok(self.open_rows()?.sweep(is_alive))
+    }
+}
+
+/// Wakes a ticker that refers to the table weakly, so that it can end.
+impl<K, C> Drop for Table<K, C> {
+    fn drop(&mut self) {
+        if let Some(rows) = self.rows.get() {
+            rows.closes.ticker_bell.ring();
+        }
+    }
+}
+
+type Found<'a, K, C> = Option<&'a Arc<Row<K, C>>>;
+
+#[inline]
+fn find<'a, K, C, Q: Lookup<K> + ?Sized>(
+    seen: &'a Snapshot<K, C>,
+    key: &Q,
+) -> Result<Found<'a, K, C>, Q::Error> {
+    for row in seen.rows() {
+        if !row.word.is_retired() && key.matches(row.key())? {
+            return Ok(Some(row));
+        }
+    }
+    Ok(None)
+}
+
+/// False if the row is retired or must go. What a hold opened stays even with `idle_ms` 0, or
+/// nobody would close it.
+#[inline]
+fn extend<K, C>(row: &Row<K, C>, idle_ms: u64) -> bool {
+    (idle_ms != 0 || row.word.is_owned()) && row.word.touch(|| clock::deadline(idle_ms))
+}
