@@ -1,0 +1,63 @@
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use crate::*;
+
+/// Whether `check` passed in a forked child. A child that hangs is ended by its alarm.
+fn passes_in_child(check: impl FnOnce()) -> bool {
+    // SAFETY: the child runs only `check` and never returns; `status` outlives the wait.
+    unsafe {
+        let child = libc::fork();
+        if child == 0 {
+            libc::alarm(30);
+            libc::_exit(catch_unwind(AssertUnwindSafe(check)).is_err().into());
+        }
+        let mut status = -1;
+        child > 0 && libc::waitpid(child, &mut status, 0) == child && status == 0
+    }
+}
+
+#[test]
+fn a_child_forgets_the_parents_rows_and_starts_afresh() {
+    let table = table();
+    assert!(table.claim_ticker());
+    let mut held = Some(open(&table, 1, 1));
+    table.discard(KEY, |_| true).unwrap();
+    table.touch(KEY, 2, 1).unwrap();
+    assert!(passes_in_child(|| {
+        assert!(table.is_empty() && table.claim_ticker());
+        assert!(held.take().unwrap().release().is_empty());
+        assert_eq!(swept(&table), []);
+        table.touch(KEY, 3, 1).unwrap();
+        assert_eq!(swept(&table), [3]);
+    }));
+    drop(held);
+    assert_eq!(swept(&table), [1, 2]);
+}
+
+#[test]
+fn no_child_hangs_whatever_other_threads_were_doing() {
+    let table = table();
+    std::thread::scope(|scope| {
+        for first in [0_u64, 1] {
+            let table = &table;
+            scope.spawn(move || {
+                for n in (first..).take_while(|_| !table.is_closed()) {
+                    let _ = table.touch([n as u8].as_slice(), n, 1);
+                    if let Ok(Entry::MustOpen(opening)) = table.hold(KEY, 1) {
+                        let _ = (opening.opened(n), table.discard(KEY, |_| true));
+                    }
+                    let _ = (table.sweep(), closed(table));
+                }
+            });
+        }
+        let all_passed = (0..500).all(|_| {
+            passes_in_child(|| {
+                open(&table, 1, HOUR).release();
+                table.close();
+                assert_eq!(closed(&table), [1]);
+            })
+        });
+        table.close();
+        assert!(all_passed);
+    });
+}

@@ -1,0 +1,224 @@
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::task::Wake;
+
+use reapkit::idle::Wait;
+
+use crate::*;
+
+#[cfg(test)]
+fn waiter(table: &Table) -> Wait {
+    match table.hold(KEY, 1).unwrap() {
+        Entry::Wait(wait) => wait,
+        _ => panic!("nobody is opening"),
+    }
+}
+
+#[derive(Default)]
+struct Wakes(AtomicU64);
+
+impl Wake for Wakes {
+    fn wake(self: Arc<Self>) {
+        self.0.fetch_add(1, SeqCst);
+    }
+}
+
+#[test]
+fn the_idle_time_starts_when_the_last_holder_leaves() {
+    let table = table();
+    let first = open(&table, 1, 20);
+    let second = hold(&table, 20);
+    first.release();
+    table.touch(KEY, 1, 1).unwrap();
+    std::thread::sleep(Duration::from_millis(40));
+    assert_eq!(swept(&table), []);
+    let left = Instant::now();
+    drop(second);
+    wait_until(|| swept(&table) == [1]);
+    assert!(left.elapsed() >= Duration::from_millis(20));
+}
+
+#[test]
+fn zero_keeps_an_opened_connection_until_the_table_closes() {
+    let table = table();
+    open(&table, 1, 0).release();
+    assert_eq!(swept(&table), []);
+    hold(&table, 1).release();
+    table.touch(KEY, 1, 0).unwrap();
+    assert_eq!(swept(&table), []);
+    assert_eq!(table.close().rows().len(), 1);
+    assert_eq!(closed(&table), [1]);
+}
+
+const REMOVALS: [fn(&Table); 4] = [
+    |table| assert!(table.discard(KEY, |known| *known == 1).is_ok()),
+    |table| assert!(table.touch(KEY, 2, HOUR).is_ok()),
+    |table| assert!(table.touch(KEY, 2, 0).is_ok()),
+    |table| drop(table.close()),
+];
+
+#[test]
+fn an_opened_connection_that_is_removed_is_closed_once_after_its_holders() {
+    for remove in REMOVALS {
+        let table = table();
+        let (first, second) = (open(&table, 1, HOUR), hold(&table, HOUR));
+        remove(&table);
+        assert!(first.release().is_empty());
+        assert_eq!(closed(&table), []);
+        assert!(!second.release().is_empty());
+        table.close();
+        assert_eq!(closed(&table), [1]);
+    }
+}
+
+#[test]
+fn an_opened_connection_without_holders_is_closed_as_it_is_removed() {
+    for remove in REMOVALS {
+        let table = table();
+        open(&table, 1, HOUR).release();
+        remove(&table);
+        assert_eq!(closed(&table), [1]);
+    }
+}
+
+#[test]
+fn holding_a_touched_connection_leaves_it_the_callers() {
+    for remove in REMOVALS {
+        let table = table();
+        table.touch(KEY, 1, 1).unwrap();
+        let held = hold(&table, 1);
+        remove(&table);
+        drop(held);
+        assert_eq!(closed(&table), []);
+    }
+}
+
+#[test]
+fn a_holders_touch_does_not_bring_back_a_discarded_connection() {
+    let table = table();
+    let held = open(&table, 1, 1);
+    table.discard(KEY, |_| true).unwrap();
+    open(&table, 2, HOUR).release();
+    table.touch(KEY, 1, 1).unwrap();
+    drop(held);
+    assert_eq!(swept(&table), [1]);
+    assert_eq!(hold(&table, HOUR).connection(), Some(&2));
+}
+
+#[test]
+fn a_connection_that_is_dropped_and_touched_again_is_not_closed_under_its_holder() {
+    let table = table();
+    table.touch(KEY, 1, 1).unwrap();
+    let held = hold(&table, 1);
+    table.touch(KEY, 1, 0).unwrap();
+    table.touch(KEY, 1, 1).unwrap();
+    assert_eq!(swept(&table), []);
+    drop(held);
+    assert_eq!(swept(&table), [1]);
+}
+
+#[test]
+fn an_opener_that_touches_its_own_connection_has_it_closed_once() {
+    let table = table();
+    let opening = opening(&table, HOUR);
+    table.touch(KEY, 1, 1).unwrap();
+    let held = opening.opened(1).unwrap();
+    assert_eq!(swept(&table), []);
+    assert!(held.release().is_empty());
+    table.close();
+    assert_eq!(closed(&table), [1]);
+}
+
+#[test]
+fn waiters_wake_when_the_open_ends_well_or_badly() {
+    let (table, wakes) = (table(), Arc::new(Wakes::default()));
+    let failing = opening(&table, 1);
+    let wait = waiter(&table);
+    wait.wake(wakes.clone().into());
+    assert!(!wait.wait(Duration::from_millis(1)) && wait.is_for_this_thread());
+    assert_eq!((swept(&table), wakes.0.load(SeqCst)), (vec![], 0));
+    drop(failing);
+    assert!(wait.wait(Duration::MAX));
+    assert_eq!((table.len(), wakes.0.load(SeqCst)), (0, 1));
+
+    let second = opening(&table, 1);
+    let wait = waiter(&table);
+    let _held = second.opened(1).unwrap();
+    wait.wake(wakes.clone().into());
+    assert_eq!(wakes.0.load(SeqCst), 2);
+    assert_eq!(hold(&table, 1).connection(), Some(&1));
+}
+
+#[test]
+fn closing_during_an_open_frees_the_waiters_and_closes_what_was_opened() {
+    let table = table();
+    let opening = opening(&table, HOUR);
+    let wait = waiter(&table);
+    table.close();
+    assert!(wait.wait(Duration::ZERO));
+    let held = opening.opened(1).unwrap();
+    assert_eq!(closed(&table), []);
+    drop(held);
+    assert_eq!(closed(&table), [1]);
+}
+
+/// Holds `KEY` until the table is closed; `opens` numbers the connections.
+#[cfg(test)]
+fn acquire(table: &Table, opens: &AtomicU64, idle_ms: u64) -> Option<Hold<Box<[u8]>, u64>> {
+    loop {
+        match table.hold(KEY, idle_ms).ok()? {
+            Entry::Held(hold) => return Some(hold),
+            Entry::MustOpen(opening) => {
+                std::thread::yield_now();
+                return opening.opened(opens.fetch_add(1, SeqCst)).ok();
+            }
+            Entry::Wait(wait) => assert!(wait.wait(LONG)),
+        }
+    }
+}
+
+#[test]
+fn callers_that_ask_together_open_once() {
+    for _ in 0..50 {
+        let (table, opens) = (table(), AtomicU64::new(0));
+        let together = std::sync::Barrier::new(8);
+        std::thread::scope(|scope| {
+            for _ in 0..8 {
+                scope.spawn(|| {
+                    together.wait();
+                    acquire(&table, &opens, HOUR)
+                });
+            }
+        });
+        assert_eq!(opens.into_inner(), 1);
+    }
+}
+
+#[test]
+fn under_a_storm_each_opened_connection_is_closed_once_and_never_in_use() {
+    for _ in 0..20 {
+        let (table, opens, closes) = (table(), AtomicU64::new(0), Mutex::new(Vec::new()));
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| {
+                    while let Some(hold) = acquire(&table, &opens, 1) {
+                        let connection = *hold.connection().unwrap();
+                        if fastrand::bool() {
+                            let _ = table.discard(KEY, |known| *known == connection);
+                        }
+                        let _ = (table.touch(KEY, connection, 1), table.sweep());
+                        let mut closes = closes.lock().unwrap();
+                        closes.extend(closed(&table));
+                        assert!(!closes.contains(&connection));
+                    }
+                });
+            }
+            wait_until(|| opens.load(SeqCst) > 100);
+            table.close();
+        });
+        let mut closes = [closes.into_inner().unwrap(), closed(&table)].concat();
+        closes.sort_unstable();
+        assert_eq!(closes, Vec::from_iter(0..opens.into_inner()));
+        assert!(table.is_empty());
+    }
+}
