@@ -17,16 +17,8 @@ impl Cluster {
 
     /// Starts the nodes, and waits until all agree.
     pub fn start() -> Self {
-        let bus_ports = Vec::from_iter((0..2 * SHARDS).map(|_| Port::reserve()));
-        let nodes = Vec::from_iter(bus_ports.iter().map(|bus| {
-            // The pings give a new replica an offset, without which CLUSTER SLOTS leaves it out.
-            let config = format!(
-                "cluster-enabled yes\ncluster-port {}\ncluster-node-timeout 3000\n\
-                 cluster-allow-replica-migration no\nrepl-ping-replica-period 1",
-                bus.number()
-            );
-            Server::configured(&config, None, &[])
-        }));
+        let (nodes, bus_ports): (Vec<_>, Vec<_>) =
+            (0..2 * SHARDS).map(|_| Self::lone_node()).unzip();
         for (index, node) in nodes.iter().enumerate() {
             node.run(&["CLUSTER", "SET-CONFIG-EPOCH", &(index + 1).to_string()]);
         }
@@ -65,6 +57,18 @@ impl Cluster {
         }
         cluster.wait_until_up();
         cluster
+    }
+
+    /// A node that has no slots and knows no other, and the port of its bus.
+    pub fn lone_node() -> (Server, Port) {
+        let bus = Port::reserve();
+        // The pings give a new replica an offset, without which CLUSTER SLOTS leaves it out.
+        let config = format!(
+            "cluster-enabled yes\ncluster-port {}\ncluster-node-timeout 3000\n\
+             cluster-allow-replica-migration no\nrepl-ping-replica-period 1",
+            bus.number()
+        );
+        (Server::configured(&config, None, &[]), bus)
     }
 
     /// A URL with the first three nodes.

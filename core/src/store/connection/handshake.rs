@@ -1,6 +1,8 @@
-//! Makes sure that a new connection leads to a primary that will do.
+//! Makes sure that a new connection leads to a primary that will do, and that it stays one.
 
-use redis::InfoDict;
+use std::time::Duration;
+
+use redis::{InfoDict, Value};
 use tokio::time::Instant;
 
 use super::url::{Address, Topology};
@@ -23,7 +25,7 @@ pub(super) async fn greet(
 ) -> Result<Server, Failure> {
     let address = link.address();
     let info = link.prepare(&redis::cmd("INFO"), deadline).await?;
-    let info = InfoDict::new(&redis::from_redis_value::<String>(info).unwrap_or_default());
+    let info = read_info(info);
     let field = |name| info.get::<String>(name).unwrap_or_default();
 
     // Valkey reports the version of Redis that it stands in for, and has renamed the mode.
@@ -32,7 +34,7 @@ pub(super) async fn greet(
         .get("server_mode")
         .unwrap_or_else(|| field("redis_mode"));
     check_mode(address, &target.url.topology, &mode)?;
-    if matches!(field("role").as_str(), "slave" | "replica") {
+    if is_replica(&info) {
         // Not final: in a failover, a name or a Sentinel can lag.
         return Err(Failure::not_run(format!(
             "Redis at {address} is a replica, and reapkit needs the primary"
@@ -51,6 +53,24 @@ pub(super) async fn greet(
         identity: format!("{address} {}", field("run_id")),
         warning: eviction_warning(address, &field("maxmemory_policy")),
     })
+}
+
+/// Notices a demotion, and keeps Redis or a load balancer from closing the connection as idle.
+/// That would pass for an outage, so a process that sweeps seldom would never recover anything.
+pub(super) fn keep_checking(link: &Link, interval: Duration) {
+    let question = redis::cmd("INFO").arg("replication").take();
+    link.check_every(interval, question, |info| !is_replica(&read_info(info)));
+}
+
+fn read_info(reply: Value) -> InfoDict {
+    InfoDict::new(&redis::from_redis_value::<String>(reply).unwrap_or_default())
+}
+
+fn is_replica(info: &InfoDict) -> bool {
+    matches!(
+        info.get::<String>("role").as_deref(),
+        Some("slave" | "replica")
+    )
 }
 
 fn check_version(address: &Address, version: &str) -> Result<(), Failure> {

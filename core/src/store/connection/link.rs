@@ -10,7 +10,7 @@ use redis::{
     AsyncConnectionConfig, Cmd, ProtocolVersion, PushInfo, RedisConnectionInfo, RedisError, Value,
 };
 use tokio::sync::Notify;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::contact::Contact;
 use super::failure::is_wrong_server;
@@ -159,7 +159,7 @@ impl Link {
     /// Sends a command that only sets a connection up, or finds the way to one.
     pub(super) async fn prepare(&self, command: &Cmd, deadline: Instant) -> Result<Value, Failure> {
         let outcome = self.send(command, deadline).await;
-        outcome.map_err(|failure| self.explain_setup(failure))
+        outcome.map_err(|failure| self.explain_setup(failure, deadline))
     }
 
     pub(super) fn address(&self) -> &Address {
@@ -178,6 +178,30 @@ impl Link {
     /// Gives the connection up when `event` happens. `event` is dropped with the connection.
     pub(super) fn give_up_after(&self, event: impl Future<Output = ()> + Send + 'static) {
         self.0.life.give_up_after(event);
+    }
+
+    /// Sends `command` at intervals, and gives the connection up unless the reply `is_sound`.
+    pub(super) fn check_every(
+        &self,
+        interval: Duration,
+        command: Cmd,
+        is_sound: fn(Value) -> bool,
+    ) {
+        let connection = Arc::downgrade(&self.0);
+        self.give_up_after(async move {
+            loop {
+                sleep(interval).await;
+                let Some(link) = connection.upgrade().map(Self) else {
+                    return;
+                };
+                let reply = link
+                    .send(&command, Instant::now() + link.0.target.timeout)
+                    .await;
+                if reply.is_ok_and(|reply| !is_sound(reply)) {
+                    return;
+                }
+            }
+        });
     }
 
     async fn send(&self, command: &Cmd, deadline: Instant) -> Result<Value, Failure> {
@@ -227,7 +251,7 @@ impl Link {
     }
 
     /// A failure on the way to a connection never means that the caller's own request was sent.
-    fn explain_setup(&self, failure: Failure) -> Failure {
+    fn explain_setup(&self, failure: Failure, deadline: Instant) -> Failure {
         let Connection {
             read_error,
             target,
@@ -240,9 +264,10 @@ impl Link {
         {
             return refusal;
         }
+        let is_plain_tcp = target.tls.is_none() && matches!(address, Address::Tcp { .. });
         match failure {
             // A port that wants TLS hangs up on plain text without a word.
-            Failure::Lost(error) if target.tls.is_none() && read_error.get().is_some() => {
+            Failure::Lost(error) if is_plain_tcp && Instant::now() < deadline => {
                 Failure::not_run(format!("{error}; if that port needs TLS, use rediss://"))
             }
             Failure::Lost(error) => Failure::NotRun(error),

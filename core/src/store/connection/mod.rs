@@ -11,6 +11,8 @@ mod sentinel;
 mod shared;
 mod socket;
 mod target;
+#[cfg(test)]
+mod tests;
 mod tls;
 mod url;
 

@@ -1,17 +1,20 @@
 //! Opens connections to whichever server is the primary now.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use redis::PushInfo;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::contact::Contact;
-use super::handshake::greet;
+use super::handshake::{greet, keep_checking};
 use super::link::Dial;
 use super::url::{Address, Topology};
 use super::{Failure, Link, Target, cluster, sentinel};
 use crate::process::lock;
+
+const CHECK_EVERY: Duration = Duration::from_secs(15);
 
 pub(super) struct Primary {
     pub target: Arc<Target>,
@@ -92,6 +95,7 @@ impl Primary {
     async fn connect_to(&self, address: &Address, deadline: Instant) -> Result<Link, Failure> {
         let link = self.dial(address).open(deadline).await?;
         let server = greet(&link, &self.target, deadline).await?;
+        keep_checking(&link, CHECK_EVERY);
         if *self.identity.borrow() != server.identity {
             self.identity.send_replace(server.identity);
         }

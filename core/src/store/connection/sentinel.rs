@@ -48,19 +48,25 @@ pub(super) async fn locate(
     }
     let mut best = None;
     while let Ok(Some(next)) = timeout_at(deadline, asking.next()).await {
-        if next.is_ok() {
-            deadline = deadline.min(Instant::now() + SECOND_OPINION.min(target.patience()));
-        }
+        let wait = if next.is_ok() {
+            SECOND_OPINION
+        } else {
+            Duration::MAX
+        };
+        deadline = deadline.min(Instant::now() + wait.min(target.patience()));
         best = Some(match best {
             Some(best) => better(best, next),
             None => next,
         });
     }
-    best.unwrap_or_else(|| {
-        Err(Failure::not_run(format!(
-            "no Sentinel of {target} answered in time"
-        )))
-    })
+    let silence = Err(Failure::not_run(format!(
+        "a Sentinel of {target} did not answer in time"
+    )));
+    match best {
+        Some(best) if asking.is_empty() => best,
+        Some(best) => better(best, silence),
+        None => silence,
+    }
 }
 
 fn better(one: Result<Answer, Failure>, other: Result<Answer, Failure>) -> Result<Answer, Failure> {

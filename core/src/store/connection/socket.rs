@@ -146,28 +146,17 @@ impl AsyncRead for Socket {
     }
 }
 
-/// Once the peer has hung up, the reading side ends the connection: the reason may wait there.
-fn leave_hangup_to_reader<T>(poll: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
-    use io::ErrorKind::{BrokenPipe, ConnectionReset};
-    match poll {
-        Poll::Ready(Err(error)) if matches!(error.kind(), BrokenPipe | ConnectionReset) => {
-            Poll::Pending
-        }
-        poll => poll,
-    }
-}
-
 impl AsyncWrite for Socket {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        leave_hangup_to_reader(Pin::new(&mut self.transport).poll_write(cx, bytes))
+        Pin::new(&mut self.transport).poll_write(cx, bytes)
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        leave_hangup_to_reader(Pin::new(&mut self.transport).poll_flush(cx))
+        Pin::new(&mut self.transport).poll_flush(cx)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -194,7 +183,16 @@ impl<S: AsRawFd + AsyncWrite + Unpin> AsyncWrite for Unshared<S> {
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(self.0.get_mut()).poll_write(cx, bytes)
+        use io::ErrorKind::{BrokenPipe, ConnectionReset};
+        Poll::Ready(
+            match ready!(Pin::new(self.0.get_mut()).poll_write(cx, bytes)) {
+                // The next read reports the hang-up, after any TLS alert that gives the reason.
+                Err(error) if matches!(error.kind(), BrokenPipe | ConnectionReset) => {
+                    Ok(bytes.len())
+                }
+                outcome => outcome,
+            },
+        )
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -25,6 +25,10 @@ use crate::{Error, ErrorKind, Options, Result};
 
 pub(super) fn connector(options: &Options) -> Result<TlsConnector> {
     // Named here, since the process-wide default is the host's to set.
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but is light to build"
+    )]
     let provider = Arc::new(ring::default_provider());
     let verifier = Verifier::new(options, &provider)?;
     let identity = identity(options, &provider)?;
@@ -75,7 +79,7 @@ pub(super) fn refusal(error: &io::Error, address: &Address) -> Option<Failure> {
         | rustls::Error::PeerIncompatible(_)
         | rustls::Error::AlertReceived(Alert::ProtocolVersion) => (
             ErrorKind::Unsupported,
-            "rediss:// needs a port that speaks TLS 1.2 or 1.3",
+            "rediss:// needs TLS 1.2 or 1.3; if that port has no TLS, use redis://",
         ),
         _ => return None,
     };

@@ -84,8 +84,9 @@ impl Url {
     pub fn parse(text: &str) -> Result<Self> {
         let (scheme, tls, rest) = split_scheme(text.trim())?;
         let (authority, rest) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
-        // The path of a socket may hold an @, as those of systemd's instances do.
-        if rest.contains('@') && !matches!(scheme, Scheme::Unix) {
+        // A socket's path may hold an @, unless it could be the rest of a password.
+        let is_bare_path = matches!(scheme, Scheme::Unix) && authority.is_empty();
+        if rest.contains('@') && !is_bare_path {
             return Err(bad(format!("has an @ after its host; {ESCAPE}")));
         }
         if rest.contains('#') {
