@@ -3,14 +3,45 @@
 
 #![forbid(unsafe_code)]
 
+mod call;
+mod counters;
 mod error;
+mod events;
 pub mod idle;
 pub mod limits;
 mod options;
+mod orphan;
 mod process;
+mod runtime;
 mod store;
+mod worker;
 
+pub use call::{Call, Step};
+pub use counters::Counters;
 pub use error::{Error, ErrorKind, Result};
-pub use options::{Layout, Options, Setting, WorkerOptions};
+pub use events::{Event, Level, Recovery};
+pub use options::{Layout, Options, WorkerOptions};
+pub use orphan::{
+    Death, ListError, Orphan, Outcome, Owner, OwnerState, Reclaimer, Report, Status, Verdict,
+};
+pub use worker::{Job, Queues, Worker};
+
+// For the bindings, which are released together with this crate.
 #[doc(hidden)]
-pub use process::{Local, PerProcess};
+pub use {
+    events::printable,
+    options::Setting,
+    process::{Local, PerProcess},
+    runtime::spawn,
+};
+
+/// Property tests draw the same cases in every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        cases: 1_000,
+        ..Default::default()
+    }
+}

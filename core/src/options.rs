@@ -17,7 +17,7 @@ pub enum Layout {
 }
 
 impl Layout {
-    const ALL: [Self; 2] = [Self::Wurk, Self::Gitlab];
+    pub(crate) const ALL: [Self; 2] = [Self::Wurk, Self::Gitlab];
 
     /// The name that every binding uses.
     pub fn as_str(self) -> &'static str {

@@ -1,6 +1,7 @@
 //! State that belongs to one process. A forked child leaks what it inherited: its locks may be
 //! held by threads that no longer exist, and its sockets are the parent's.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use once_cell::race::OnceBox;
@@ -96,6 +97,53 @@ impl<T> PerProcess<T> {
 impl<T> Default for PerProcess<T> {
     fn default() -> Self {
         Self::new()
+    }
+}
+
+/// A public object's state: one for each process, until the object is closed.
+#[derive(Debug)]
+pub(crate) struct Closable<T> {
+    closed: AtomicBool,
+    /// `None` if `close` came before the first use. One cell decides that race.
+    state: PerProcess<Option<T>>,
+}
+
+impl<T> Closable<T> {
+    /// This process's state, unless the object is closed.
+    pub(crate) fn open(&self, make: impl Fn() -> T) -> Option<&T> {
+        if self.is_closed() {
+            return None;
+        }
+        self.state.get_or_init(|| Some(make())).as_ref()
+    }
+
+    /// This process's state if it has one, closed or not.
+    pub(crate) fn get(&self) -> Option<&T> {
+        self.state.get()?.as_ref()
+    }
+
+    /// This process's state, if it has one and the object is closed.
+    pub(crate) fn after_close(&self) -> Option<&T> {
+        self.get().filter(|_| self.is_closed())
+    }
+
+    fn is_closed(&self) -> bool {
+        self.closed.load(Ordering::Acquire)
+    }
+
+    /// Returns the state that there is to shut down.
+    pub(crate) fn close(&self) -> Option<&T> {
+        self.closed.store(true, Ordering::Release);
+        self.state.get_or_init(|| None).as_ref()
+    }
+}
+
+impl<T> Default for Closable<T> {
+    fn default() -> Self {
+        Self {
+            closed: AtomicBool::new(false),
+            state: PerProcess::new(),
+        }
     }
 }
 

@@ -26,7 +26,7 @@ fn a_child_forgets_the_parents_rows_and_starts_afresh() {
     assert!(passes_in_child(|| {
         assert!(table.is_empty() && table.claim_ticker());
         assert!(held.take().unwrap().release().is_empty());
-        assert_eq!(swept(&table), []);
+        assert_eq!(swept(&table), [0; 0]);
         table.touch(KEY, 3, 1).unwrap();
         assert_eq!(swept(&table), [3]);
     }));

@@ -31,7 +31,7 @@ fn the_idle_time_starts_when_the_last_holder_leaves() {
     first.release();
     table.touch(KEY, 1, 1).unwrap();
     std::thread::sleep(Duration::from_millis(40));
-    assert_eq!(swept(&table), []);
+    assert_eq!(swept(&table), [0; 0]);
     let left = Instant::now();
     drop(second);
     wait_until(|| swept(&table) == [1]);
@@ -42,10 +42,10 @@ fn the_idle_time_starts_when_the_last_holder_leaves() {
 fn zero_keeps_an_opened_connection_until_the_table_closes() {
     let table = table();
     open(&table, 1, 0).release();
-    assert_eq!(swept(&table), []);
+    assert_eq!(swept(&table), [0; 0]);
     hold(&table, 1).release();
     table.touch(KEY, 1, 0).unwrap();
-    assert_eq!(swept(&table), []);
+    assert_eq!(swept(&table), [0; 0]);
     assert_eq!(table.close().rows().len(), 1);
     assert_eq!(closed(&table), [1]);
 }
@@ -64,7 +64,7 @@ fn an_opened_connection_that_is_removed_is_closed_once_after_its_holders() {
         let (first, second) = (open(&table, 1, HOUR), hold(&table, HOUR));
         remove(&table);
         assert!(first.release().is_empty());
-        assert_eq!(closed(&table), []);
+        assert_eq!(closed(&table), [0; 0]);
         assert!(!second.release().is_empty());
         table.close();
         assert_eq!(closed(&table), [1]);
@@ -89,7 +89,7 @@ fn holding_a_touched_connection_leaves_it_the_callers() {
         let held = hold(&table, 1);
         remove(&table);
         drop(held);
-        assert_eq!(closed(&table), []);
+        assert_eq!(closed(&table), [0; 0]);
     }
 }
 
@@ -112,7 +112,7 @@ fn a_connection_that_is_dropped_and_touched_again_is_not_closed_under_its_holder
     let held = hold(&table, 1);
     table.touch(KEY, 1, 0).unwrap();
     table.touch(KEY, 1, 1).unwrap();
-    assert_eq!(swept(&table), []);
+    assert_eq!(swept(&table), [0; 0]);
     drop(held);
     assert_eq!(swept(&table), [1]);
 }
@@ -123,7 +123,7 @@ fn an_opener_that_touches_its_own_connection_has_it_closed_once() {
     let opening = opening(&table, HOUR);
     table.touch(KEY, 1, 1).unwrap();
     let held = opening.opened(1).unwrap();
-    assert_eq!(swept(&table), []);
+    assert_eq!(swept(&table), [0; 0]);
     assert!(held.release().is_empty());
     table.close();
     assert_eq!(closed(&table), [1]);
@@ -157,7 +157,7 @@ fn closing_during_an_open_frees_the_waiters_and_closes_what_was_opened() {
     table.close();
     assert!(wait.wait(Duration::ZERO));
     let held = opening.opened(1).unwrap();
-    assert_eq!(closed(&table), []);
+    assert_eq!(closed(&table), [0; 0]);
     drop(held);
     assert_eq!(closed(&table), [1]);
 }

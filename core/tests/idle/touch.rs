@@ -42,7 +42,7 @@ fn the_latest_touch_sets_the_idle_time() {
     let table = table();
     table.touch(KEY, 1, 1).unwrap();
     table.touch(KEY, 1, HOUR).unwrap();
-    assert_eq!(swept(&table), []);
+    assert_eq!(swept(&table), [0; 0]);
     assert!(table.refresh(KEY, |known| *known == 1, 1).unwrap());
     assert_eq!(swept(&table), [1]);
     assert!(table.is_empty());
@@ -54,7 +54,7 @@ fn zero_and_the_largest_idle_times_never_close() {
     for idle_ms in [u64::MAX, u64::MAX / 2, 1 << 41, 0] {
         table.touch(KEY, 1, 1).unwrap();
         table.touch(KEY, 1, idle_ms).unwrap();
-        assert_eq!(swept(&table), []);
+        assert_eq!(swept(&table), [0; 0]);
         assert_eq!(table.len(), usize::from(idle_ms != 0));
     }
 }

@@ -1,0 +1,193 @@
+//! Sends requests, and decides what may be sent again.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bytes::Bytes;
+use redis::{Cmd, FromRedisValue, Value};
+use tokio::time::{Instant, sleep};
+
+use super::connection::{Failure, Link, Store, Target};
+use super::keys::Keys;
+use super::receipts::Receipt;
+use super::request::{Attempt, Request};
+use crate::process::lock;
+use crate::{Error, ErrorKind, Result};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+
+pub(crate) struct Client {
+    pub(crate) store: Store,
+    absent_key: Bytes,
+    stalled_until: Mutex<Option<Instant>>,
+}
+
+enum Sending<'a, 'r> {
+    Command(&'a Cmd),
+    /// Running it twice does no harm.
+    Repeatable(&'a Request),
+    /// Its receipt answers for a request whose reply was lost.
+    Settled(&'a Request, &'a mut Receipt<'r>),
+    /// A lost reply is the caller's to deal with.
+    Unrepeatable(&'a Request),
+}
+
+impl Client {
+    pub(crate) fn new(target: Arc<Target>, keys: &Keys) -> Self {
+        Self {
+            store: Store::new(target),
+            absent_key: keys.absent.clone(),
+            stalled_until: Mutex::new(None),
+        }
+    }
+
+    pub(crate) fn deadline(&self) -> Instant {
+        Instant::now() + self.store.timeout()
+    }
+
+    /// Counts a stall that broke no connection as an outage: others' beats were held up too.
+    pub(crate) fn note_stall(&self) {
+        *lock(&self.stalled_until) = Some(Instant::now());
+    }
+
+    /// Sends a command that can be repeated.
+    pub(crate) async fn command<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
+        self.send(Sending::Command(command), self.deadline()).await
+    }
+
+    /// Runs a script that can be repeated.
+    pub(crate) async fn run<T: FromRedisValue>(&self, request: &Request) -> Result<T> {
+        self.run_by(request, self.deadline()).await
+    }
+
+    pub(crate) async fn run_by<T: FromRedisValue>(
+        &self,
+        request: &Request,
+        deadline: Instant,
+    ) -> Result<T> {
+        self.send(Sending::Repeatable(request), deadline).await
+    }
+
+    /// Runs a script that opens a receipt. It takes effect at most once for that receipt.
+    pub(crate) async fn run_once<T: FromRedisValue>(
+        &self,
+        request: &Request,
+        receipt: &mut Receipt<'_>,
+    ) -> Result<T> {
+        self.send(Sending::Settled(request, receipt), self.deadline())
+            .await
+    }
+
+    /// Runs a script that is never sent again once it may have run.
+    pub(crate) async fn run_unsettled<T: FromRedisValue>(&self, request: &Request) -> Result<T> {
+        self.send(Sending::Unrepeatable(request), self.deadline())
+            .await
+    }
+
+    async fn send<T: FromRedisValue>(
+        &self,
+        mut sending: Sending<'_, '_>,
+        mut deadline: Instant,
+    ) -> Result<T> {
+        let (mut pause, mut with_source) = (FIRST_PAUSE, false);
+        let error = loop {
+            let error = match self.attempt(&mut sending, with_source, deadline).await {
+                Ok(reply) => return decode(reply),
+                Err(Failure::NoScript) if !with_source => {
+                    with_source = true;
+                    continue;
+                }
+                Err(failure @ Failure::NoScript) => break failure.into(),
+                // Only a script that has read its receipt gets as far as checking types.
+                Err(Failure::Refused(error)) if error.kind() == ErrorKind::WrongType => {
+                    return Err(tidy(&error));
+                }
+                Err(Failure::Refused(error)) => break tidy(&error),
+                Err(Failure::NotRun(error)) => error,
+                Err(Failure::Lost(error)) => {
+                    match &mut sending {
+                        Sending::Unrepeatable(_) => return Err(unknown(&error)),
+                        Sending::Settled(_, receipt) if !receipt.in_doubt => {
+                            receipt.in_doubt = true;
+                            deadline = self.deadline();
+                        }
+                        _ => {}
+                    }
+                    error
+                }
+            };
+            // An attempt with no time left would only hide the cause behind a timeout.
+            if Instant::now() + pause * 2 >= deadline {
+                break error;
+            }
+            sleep(pause).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
+        };
+        Err(match sending {
+            Sending::Settled(_, receipt) if receipt.in_doubt => unknown(&error),
+            _ => error,
+        })
+    }
+
+    async fn attempt(
+        &self,
+        sending: &mut Sending<'_, '_>,
+        with_source: bool,
+        deadline: Instant,
+    ) -> Result<Value, Failure> {
+        let link = self.store.link(deadline).await?;
+        let (request, receipt) = match sending {
+            Sending::Command(command) => return link.query(command, deadline).await,
+            Sending::Repeatable(request) | Sending::Unrepeatable(request) => (request, None),
+            Sending::Settled(request, receipt) => (request, Some(receipt.next_request())),
+        };
+        let attempt = Attempt {
+            with_source,
+            absent_key: &self.absent_key,
+            steady_for: self.steady_for(&link),
+            receipt,
+        };
+        link.query(&request.command(&attempt), deadline).await
+    }
+
+    fn steady_for(&self, link: &Link) -> Option<Duration> {
+        let since_stall = lock(&self.stalled_until).map(|end| end.elapsed());
+        [link.steady_for(), since_stall].into_iter().flatten().min()
+    }
+}
+
+pub(crate) fn decode<T: FromRedisValue>(reply: Value) -> Result<T> {
+    // The library's message would quote the reply, which may hold a job's arguments.
+    T::from_redis_value(reply)
+        .map_err(|_| Error::new(ErrorKind::Redis, "Redis's reply has an unexpected form"))
+}
+
+pub(crate) fn unknown(cause: &Error) -> Error {
+    Error::new(
+        ErrorKind::OutcomeUnknown,
+        format!("outcome unknown: {cause}"),
+    )
+}
+
+/// Cuts off the digest and line number that Redis adds to a script's error.
+fn tidy(error: &Error) -> Error {
+    let message = error.to_string();
+    match message.rsplit_once(" script: ") {
+        Some((cause, place))
+            if error.kind() == ErrorKind::WrongType && place.contains("@user_script") =>
+        {
+            Error::new(error.kind(), cause)
+        }
+        _ => error.clone(),
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::NotRun(error) | Failure::Lost(error) | Failure::Refused(error) => error,
+            Failure::NoScript => Self::new(ErrorKind::Redis, "Redis did not run the script"),
+        }
+    }
+}
