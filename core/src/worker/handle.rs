@@ -101,6 +101,14 @@ impl Worker {
         Call::spawn(async move { worker.0.close().await })
     }
 
+    /// Stops as in a crash, even if jobs are still reachable. For hosts whose owner can be killed.
+    #[doc(hidden)]
+    pub fn abandon(&self) {
+        if let Some(worker) = self.state.close() {
+            worker.cut();
+        }
+    }
+
     fn state(&self) -> Result<&Arc<Lifeline>> {
         let worker = self
             .state

@@ -66,6 +66,12 @@ impl Job {
         &self.payload
     }
 
+    /// The payload, without a copy.
+    #[doc(hidden)]
+    pub fn shared_payload(&self) -> Bytes {
+        self.payload.clone()
+    }
+
     /// The bare name of its queue.
     pub fn queue(&self) -> &str {
         &self.queue

@@ -71,6 +71,12 @@ pub(super) struct Lifeline(pub(super) Arc<State>);
 
 impl Drop for Lifeline {
     fn drop(&mut self) {
+        self.cut();
+    }
+}
+
+impl Lifeline {
+    pub(super) fn cut(&self) {
         self.0.closing.cancel();
         self.0.ledger.clear();
         self.0.engine.stop();
