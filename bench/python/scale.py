@@ -1,0 +1,54 @@
+"""How a sweep grows with its work, and the longest that one script blocks Redis."""
+
+import statistics
+import subprocess
+import sys
+
+import redis
+from servers import figure, job, redis_server
+
+ROUNDS = 3
+# Lists, jobs in each, bytes in a job: the usual size, then ten times each.
+SHAPES = [(1_000, 20, 200), (10_000, 20, 200), (1_000, 200, 200), (1_000, 20, 2_000)]
+SHAPES += [(1, 20_000, 200), (1, 200_000, 200)]
+
+# A process of its own, so that its peak memory is that of one sweep.
+SWEEPER = """
+import re, reapkit, sys, time
+def kilobytes(field):
+    return int(re.search(field + r":\\s+(\\d+)", open("/proc/self/status").read())[1])
+reclaimer = reapkit.Reclaimer(sys.argv[1], grace_ms=0)
+reclaimer.reclaim("warm", "up", "")
+before, began = kilobytes("VmRSS"), time.perf_counter()
+report = reclaimer.sweep()
+print(report.requeued, time.perf_counter() - began, kilobytes("VmHWM") - before)
+"""
+
+
+def sweep(url: str, client: redis.Redis, lists: int, jobs: int, size: int) -> list[float]:
+    client.flushall()
+    for pid in range(lists):
+        payloads = (job(pid * jobs + number, size) for number in range(jobs))
+        client.lpush(f"queue:default|web|{pid + 1}|aaaaaaaaaaaa|0", *payloads)
+    client.slowlog_reset()
+    output = subprocess.check_output([sys.executable, "-c", SWEEPER, url])
+    requeued, seconds, kilobytes = map(float, output.split())
+    assert requeued == lists * jobs
+    slowest_us = max(entry["duration"] for entry in client.slowlog_get(10_000))
+    return [seconds * 1e3, kilobytes / 1024, slowest_us / 1e3]
+
+
+def main() -> None:
+    with redis_server() as (url, client):
+        client.config_set("slowlog-log-slower-than", 100)
+        client.config_set("slowlog-max-len", 10_000)
+        for shape in SHAPES:
+            rounds = [sweep(url, client, *shape) for _ in range(ROUNDS)]
+            time_ms, megabytes, slowest_ms = map(statistics.median, zip(*rounds, strict=True))
+            name = "Sweep of {:,} x {:,} jobs of {:,} B".format(*shape)
+            figure(f"{name}: time", time_ms, "ms")
+            figure(f"{name}: memory", megabytes, "MiB")
+            figure(f"{name}: longest command", slowest_ms, "ms")
+
+
+main()

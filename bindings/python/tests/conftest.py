@@ -1,0 +1,42 @@
+import socket
+
+import pytest
+
+import reapkit
+from support import Server
+
+
+@pytest.fixture(scope="session")
+def shared_server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
+@pytest.fixture
+def db(shared_server):
+    shared_server.client.flushall()
+    return shared_server.client
+
+
+@pytest.fixture
+def url(shared_server, db):
+    return shared_server.url
+
+
+@pytest.fixture
+def silent_url():
+    """A server that accepts connections and never answers."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        yield f"redis://127.0.0.1:{listener.getsockname()[1]}"
+
+
+@pytest.fixture
+def idle():
+    with reapkit.IdleReaper() as idle:
+        yield idle
+
+
+@pytest.fixture
+def worker(url):
+    with reapkit.Worker(url, ["default"]) as worker:
+        yield worker
