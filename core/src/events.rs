@@ -94,11 +94,14 @@ struct Backlog {
 impl Inbox {
     const MOST_BYTES: usize = 128 * 1024 * 1024;
 
+    /// A death is dropped, which gives it back to its group: here it might never be read.
     pub(crate) fn extend(&self, events: impl IntoIterator<Item = Event>) {
         let mut queue = lock(&self.queue);
         let before = queue.events.len();
         for event in events {
-            if queue.bytes > Self::MOST_BYTES {
+            if matches!(event, Event::Death(_)) {
+                continue;
+            } else if queue.bytes > Self::MOST_BYTES {
                 queue.dropped += 1;
             } else {
                 queue.bytes += event.weight();

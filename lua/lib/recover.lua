@@ -11,8 +11,6 @@ local function read_route()
 end
 
 local function check_burial(route)
-  expect_type(route.dead, 'zset')
-  expect_type(route.notices, 'stream')
   permit('ZADD', route.dead, '0', '')
   permit('XADD', route.notices, '*', '', '')
   permit('PEXPIRE', route.notices, KEPT_MS)
@@ -52,9 +50,8 @@ local function mark_last_runs(route, jobs, verdicts)
   end
 end
 
--- The last job given ends at the very front of the queue.
-local function recover(route, jobs, crash)
-  local verdicts, counts = judge(jobs, route.threshold, crash)
+-- Splits jobs by verdict, and raises if a key that they go to has the wrong type.
+local function sort_out(route, jobs, verdicts)
   local requeued, killed, kill_counts = {}, {}, {}
   for i, count in ipairs(verdicts) do
     if count < 0 then
@@ -63,9 +60,21 @@ local function recover(route, jobs, crash)
       requeued[#requeued + 1] = jobs.payloads[i]
     end
   end
-
   if requeued[1] then
     expect_type(route.queue, 'list')
+  end
+  if killed[1] then
+    expect_type(route.dead, 'zset')
+    expect_type(route.notices, 'stream')
+  end
+  return requeued, killed, kill_counts
+end
+
+-- The last job given ends at the very front of the queue.
+local function recover(route, jobs, crash)
+  local verdicts, counts = judge(jobs, route.threshold, crash)
+  local requeued, killed, kill_counts = sort_out(route, jobs, verdicts)
+  if requeued[1] then
     permit('RPUSH', route.queue, '')
   end
   local now

@@ -30,6 +30,14 @@ pub(super) enum Guard {
     Own { record: Bytes, crowded: bool },
 }
 
+/// How the work on a list ended.
+#[derive(PartialEq, Eq)]
+pub(super) enum Drained {
+    Done,
+    /// Its owner no longer counts as dead.
+    Fenced,
+}
+
 /// How often a dry run has counted each counter so far, since it cannot write them.
 #[derive(Default)]
 pub(super) struct Previewed(Mutex<HashMap<Bytes, u64>>);
@@ -59,7 +67,7 @@ impl DeadList {
     }
 
     /// Starts with `batch`, if that has been read already.
-    pub(super) async fn drain(&self, sweep: &Sweep<'_>, mut batch: Vec<Bytes>) -> Result<()> {
+    pub(super) async fn drain(&self, sweep: &Sweep<'_>, mut batch: Vec<Bytes>) -> Result<Drained> {
         let engine = sweep.engine;
         let (mut offset, mut collisions) = (0, 0);
         while collisions < MOST_COLLISIONS {
@@ -78,7 +86,7 @@ impl DeadList {
                 continue;
             }
             let Some((left, verdicts)) = self.move_batch(engine, &jobs).await? else {
-                break;
+                return Ok(Drained::Fenced);
             };
             collisions = if verdicts.is_empty() {
                 collisions + 1
@@ -94,7 +102,7 @@ impl DeadList {
                 break;
             }
         }
-        Ok(())
+        Ok(Drained::Done)
     }
 
     /// The jobs left and the verdicts, or `None` if the owner is no longer dead.
@@ -119,13 +127,13 @@ impl DeadList {
             .await
     }
 
-    pub(super) async fn preview(
+    async fn preview(
         &self,
         engine: &Engine,
         jobs: &[Counted],
         previewed: &Previewed,
     ) -> Result<Vec<i64>> {
-        let request = Request::new(&scripts::PREVIEW).number(self.route.threshold);
+        let request = self.route.request(engine, &scripts::PREVIEW);
         let (request, earlier) = match &self.guard {
             Guard::Foreign(_) => (request.flag(false).flag(false), previewed.add(jobs)),
             // Copies in one crash count once, so earlier batches change nothing.

@@ -107,7 +107,7 @@ impl Engine {
     pub(crate) async fn close(&self) {
         self.stopping.cancel();
         let _ = timeout(CLOSE_PATIENCE, self.moving.write()).await;
-        self.client.store.disconnect();
+        self.client.close();
         self.stop();
     }
 

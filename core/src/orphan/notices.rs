@@ -8,7 +8,7 @@ use std::time::Duration;
 use redis::{Cmd, cmd};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::engine::Engine;
 use super::payload::Labels;
@@ -156,16 +156,18 @@ impl Engine {
     async fn keep_notice(
         self: Arc<Self>,
         id: String,
-        mut confirmed: oneshot::Receiver<Reply<()>>,
+        confirmed: oneshot::Receiver<Reply<()>>,
     ) -> bool {
+        // Also after `close`, since the handler may still be running.
         let renew = async {
-            while self.rest(RENEW_EVERY).await {
+            loop {
+                sleep(RENEW_EVERY).await;
                 let _ = self.client.command::<()>(&self.set_idle_time(&id, 0)).await;
             }
         };
         let confirmation = tokio::select! {
-            confirmation = &mut confirmed => confirmation,
-            () = renew => confirmed.await,
+            confirmation = confirmed => confirmation,
+            never = renew => never,
         };
         let Ok(reply) = confirmation else {
             let _ = self

@@ -9,7 +9,7 @@ use bytes::Bytes;
 
 use super::engine::{Config, Engine};
 use super::route::Route;
-use super::sweep::Sweep;
+use super::sweep::{ListError, Sweep};
 use crate::events::Reporter;
 use crate::limits::{MAX_PAYLOAD_BYTES, check_name, check_size};
 use crate::process::Closable;
@@ -75,7 +75,12 @@ impl Reclaimer {
     pub fn sweep(&self, dry_run: bool) -> Call<Report> {
         self.call(|engine, reporter| async move {
             let report = Sweep::new(&engine, &reporter, dry_run).everything().await;
-            if report.is_ok() && !dry_run {
+            // Asking a Redis that is out of reach for notices would only double the wait.
+            let answered = report
+                .as_ref()
+                .err()
+                .is_none_or(ListError::is_about_one_key);
+            if answered && !dry_run {
                 engine.deliver_deaths(&reporter).await;
             }
             engine.conclude(report, &reporter).await
@@ -141,7 +146,7 @@ impl Reclaimer {
         Ok(engine)
     }
 
-    fn call<T, F>(&self, work: impl FnOnce(Arc<Engine>, Reporter) -> F) -> Call<T>
+    pub(super) fn call<T, F>(&self, work: impl FnOnce(Arc<Engine>, Reporter) -> F) -> Call<T>
     where
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,

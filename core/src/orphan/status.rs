@@ -7,11 +7,12 @@ use futures_util::{FutureExt, StreamExt, stream};
 use redis::{Value, cmd};
 use serde::Serialize;
 
-use super::drain::{DeadList, Previewed};
+use super::drain::DeadList;
 use super::engine::Engine;
-use super::route::Outcome;
 use super::sweep::{LISTS_AT_ONCE, ListError};
 use crate::store::client::decode;
+use crate::store::request::Request;
+use crate::store::scripts;
 use crate::{Layout, Result};
 
 const MOST_ORPHANS_LISTED: usize = 1_000;
@@ -191,13 +192,15 @@ impl Engine {
             }
             offset += batch.len();
             let jobs = list.count_all(self, batch);
-            let verdicts = list.preview(self, &jobs, &Previewed::default()).await?;
-            orphans.extend(jobs.into_iter().zip(verdicts).map(|(job, verdict)| Orphan {
+            let counters = jobs.iter().filter_map(|job| job.counter.clone());
+            let request = Request::new(&scripts::READ_COUNTS).keys(counters);
+            let mut counts = self.client.run::<Vec<u64>>(&request).await?.into_iter();
+            orphans.extend(jobs.into_iter().map(|job| Orphan {
                 owner: owner.id.clone(),
                 queue: list.route.queue.clone(),
                 jid: job.labels.jid,
                 job_class: job.labels.job_class,
-                count: Outcome::from_script(verdict).count.saturating_sub(1),
+                count: job.counter.and_then(|_| counts.next()).unwrap_or(0),
                 age_ms: owner.silent_ms,
             }));
         }

@@ -3,12 +3,12 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, TryFutureExt, stream};
 use serde::Serialize;
 use tokio::time::Instant;
 
 use super::background::STALL;
-use super::drain::Previewed;
+use super::drain::{Drained, Previewed};
 use super::engine::Engine;
 use super::route::{Outcome, Route, Verdict};
 use super::status::OwnerState;
@@ -72,6 +72,13 @@ impl<'a> Sweep<'a> {
 
     /// Looks at every layout.
     pub(super) async fn everything(self) -> Result<Report> {
+        if let Err(error) = self.look_everywhere().await {
+            lock(&self.found).fail(error);
+        }
+        Ok(self.finish()?.report)
+    }
+
+    async fn look_everywhere(&self) -> Result<()> {
         let began = Instant::now();
         let nominees = self.engine.nominate(false).await?;
         if began.elapsed() > STALL {
@@ -83,7 +90,7 @@ impl<'a> Sweep<'a> {
             let lists = self.engine.find_lists(layout, Duration::ZERO).await?;
             self.lists(layout, lists).await;
         }
-        Ok(self.finish()?.report)
+        Ok(())
     }
 
     pub(super) async fn owners(&self, owners: Vec<String>) {
@@ -109,8 +116,8 @@ impl<'a> Sweep<'a> {
             dead_or_unknown => dead_or_unknown.unwrap_or_default(),
         };
         for (list, _) in &registration.lists {
-            self.attempt(&list.route.list, list.drain(self, Vec::new()))
-                .await;
+            let drained = list.drain(self, Vec::new()).map_ok(drop);
+            self.attempt(&list.route.list, drained).await;
         }
         if self.dry_run {
             return Ok(());
@@ -120,24 +127,20 @@ impl<'a> Sweep<'a> {
     }
 
     async fn list(&self, layout: Layout, key: &[u8]) -> Result<()> {
-        let Some(sighting) = self.engine.inspect(layout, key, self.dry_run).await? else {
-            return Ok(());
-        };
-        match sighting.state {
-            OwnerState::Dead => sighting.list.drain(self, sighting.first_batch).await?,
-            OwnerState::Missing => {
-                let left_ms = self
-                    .engine
-                    .options()
-                    .grace_ms
-                    .saturating_sub(sighting.missing_ms);
-                let mut found = lock(&self.found);
-                found.report.waiting += sighting.length;
-                found
-                    .waiting
-                    .push((key.into(), Duration::from_millis(left_ms)));
-            }
-            OwnerState::Alive => {}
+        let look = || self.engine.inspect(layout, key, self.dry_run);
+        let mut sighting = look().await?;
+        if let Some(dead) = sighting.take_if(|seen| seen.state == OwnerState::Dead)
+            && dead.list.drain(self, dead.first_batch).await? == Drained::Fenced
+        {
+            // The owner is back, or a lost connection has started its grace again.
+            sighting = look().await?;
+        }
+        if let Some(sighting) = sighting.filter(|seen| seen.state != OwnerState::Alive) {
+            let grace_ms = self.engine.options().grace_ms;
+            let left = Duration::from_millis(grace_ms.saturating_sub(sighting.missing_ms));
+            let mut found = lock(&self.found);
+            found.report.waiting += sighting.length;
+            found.waiting.push((key.into(), left));
         }
         Ok(())
     }
@@ -152,10 +155,7 @@ impl<'a> Sweep<'a> {
         if let Err(error) =
             result.or_else(|error| ListError::keep(key, error, &mut found.report.errors))
         {
-            // An unknown outcome is what the caller most needs to hear.
-            if found.failure.is_none() || error.kind() == ErrorKind::OutcomeUnknown {
-                found.failure = Some(error);
-            }
+            found.fail(error);
         }
     }
 
@@ -196,7 +196,26 @@ impl<'a> Sweep<'a> {
                 .add(found.report.errors.len() as u64);
         }
         found.report.errors.sort_by(|a, b| a.key.cmp(&b.key));
-        found.failure.take().map_or(Ok(found), Err)
+        let Report {
+            requeued, killed, ..
+        } = found.report;
+        match found.failure.take() {
+            None => Ok(found),
+            Some(error) if self.dry_run || requeued + killed == 0 => Err(error),
+            Some(error) => Err(Error::new(
+                error.kind(),
+                format!("{error}; before that the sweep requeued {requeued} and killed {killed}"),
+            )),
+        }
+    }
+}
+
+impl Found {
+    /// Keeps the first failure, but an unknown outcome is what the caller most needs to hear.
+    fn fail(&mut self, error: Error) {
+        if self.failure.is_none() || error.kind() == ErrorKind::OutcomeUnknown {
+            self.failure = Some(error);
+        }
     }
 }
 

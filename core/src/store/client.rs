@@ -1,5 +1,6 @@
 //! Sends requests, and decides what may be sent again.
 
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -21,6 +22,27 @@ pub(crate) struct Client {
     pub(crate) store: Store,
     absent_key: Bytes,
     stalled_until: Mutex<Option<Instant>>,
+    closed: AtomicBool,
+    in_flight: AtomicUsize,
+}
+
+/// A request under way. One that outlives `close` connects again, so the last of them hangs up.
+struct InFlight<'a>(&'a Client);
+
+impl<'a> InFlight<'a> {
+    fn begin(client: &'a Client) -> Self {
+        client.in_flight.fetch_add(1, Ordering::SeqCst);
+        Self(client)
+    }
+}
+
+impl Drop for InFlight<'_> {
+    fn drop(&mut self) {
+        let was_last = self.0.in_flight.fetch_sub(1, Ordering::SeqCst) == 1;
+        if was_last && self.0.closed.load(Ordering::SeqCst) {
+            self.0.store.disconnect();
+        }
+    }
 }
 
 enum Sending<'a, 'r> {
@@ -39,7 +61,15 @@ impl Client {
             store: Store::new(target),
             absent_key: keys.absent.clone(),
             stalled_until: Mutex::new(None),
+            closed: AtomicBool::new(false),
+            in_flight: AtomicUsize::new(0),
         }
+    }
+
+    /// Hangs up. What must still be settled or confirmed can be, but keeps no connection open.
+    pub(crate) fn close(&self) {
+        self.closed.store(true, Ordering::SeqCst);
+        self.store.disconnect();
     }
 
     pub(crate) fn deadline(&self) -> Instant {
@@ -90,6 +120,7 @@ impl Client {
         mut sending: Sending<'_, '_>,
         mut deadline: Instant,
     ) -> Result<T> {
+        let _in_flight = InFlight::begin(self);
         let (mut pause, mut with_source) = (FIRST_PAUSE, false);
         let error = loop {
             let error = match self.attempt(&mut sending, with_source, deadline).await {

@@ -35,7 +35,8 @@ scripts! {
     FAIL = "fail" using ["input", "checks", "server", "receipt", "verdict", "recover", "move_one"];
     DRAIN_FOREIGN = "drain_foreign" using ["input", "checks", "server", "receipt", "verdict", "recover", "drain", "foreign"];
     DRAIN_OWN = "drain_own" using ["input", "checks", "server", "receipt", "verdict", "recover", "drain"];
-    PREVIEW = "preview" using ["input", "verdict"];
+    PREVIEW = "preview" using ["input", "checks", "server", "verdict", "recover"];
+    READ_COUNTS = "read_counts" using ["input", "verdict"];
     READ_BATCH = "read_batch" using ["input", "checks", "batch"];
     INSPECT_FOREIGN = "inspect_foreign" using ["input", "checks", "server", "batch", "foreign"];
     TAKE_SCAN_TURN = "take_scan_turn" using ["input"];

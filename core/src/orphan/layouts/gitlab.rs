@@ -20,7 +20,7 @@ fn read(key: &str) -> Option<Vec<Reading<'_>>> {
     pop(&mut rest, ':', is_pid)?;
     let readings = rest.rmatch_indices(':').filter_map(|(at, _)| {
         let (queue, host, owner) = (rest.get(..at)?, rest.get(at + 1..)?, whole.get(at + 1..)?);
-        let is_host = !host.is_empty() && (!host.contains(':') || host.parse::<Ipv6Addr>().is_ok());
+        let is_host = !host.is_empty() && (!host.contains(':') || is_ipv6(host));
         (is_host && !queue.is_empty()).then(|| Reading {
             queue,
             owner: owner.into(),
@@ -31,4 +31,10 @@ fn read(key: &str) -> Option<Vec<Reading<'_>>> {
         })
     });
     Some(readings.collect())
+}
+
+/// With or without a zone, as in `fe80::1%eth0`.
+fn is_ipv6(host: &str) -> bool {
+    let (address, zone) = host.split_once('%').unwrap_or((host, ""));
+    !zone.contains(':') && address.parse::<Ipv6Addr>().is_ok()
 }
