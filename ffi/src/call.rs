@@ -1,0 +1,146 @@
+//! Waiting, either to the end or in slices.
+
+use std::ptr;
+use std::time::Duration;
+
+use reapkit::{Call, Error, ErrorKind, Local, Result, Step};
+
+use crate::code::invalid;
+use crate::code::reapkit_code::{self, REAPKIT_EVENT, REAPKIT_OK, REAPKIT_PENDING};
+use crate::event::reapkit_event;
+use crate::guard::{guard, guard_code, guard_value};
+use crate::pointers::{Backed, Out, free, give, required};
+
+/// Lets a function wait in slices: see "Waiting" above. It can be used again and again.
+pub struct reapkit_call {
+    slice: Duration,
+    /// A child must not drop this: another thread may have been changing it at the fork.
+    progress: Local<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    event: Option<Box<Backed<reapkit_event>>>,
+    work: Option<Work>,
+}
+
+/// Waits for at most the given time. It writes its output before it says `Done`.
+type Work = Box<dyn FnMut(Duration) -> Option<Step<()>>>;
+
+impl reapkit_call {
+    fn reset(&mut self) {
+        self.progress = Local::new(Progress::default());
+    }
+
+    fn begin(&mut self, work: Work) -> Result<reapkit_code> {
+        self.progress = Local::new(Progress {
+            event: None,
+            work: Some(work),
+        });
+        self.resume()
+    }
+
+    fn resume(&mut self) -> Result<reapkit_code> {
+        let forked = || Error::new(ErrorKind::Forked, "the call belongs to the parent process");
+        let progress = self.progress.get_mut().ok_or_else(forked)?;
+        // First, since the work waits until a death is confirmed or dropped.
+        progress.event = None;
+        let work = progress.work.take();
+        let mut work = work.ok_or_else(|| invalid("the call has nothing to resume"))?;
+        let code = match work(self.slice) {
+            Some(Step::Done(result)) => return result.map(|()| REAPKIT_OK),
+            Some(Step::Event(event)) => {
+                progress.event = Some(Box::new(reapkit_event::new(event)));
+                REAPKIT_EVENT
+            }
+            None => REAPKIT_PENDING,
+        };
+        progress.work = Some(work);
+        Ok(code)
+    }
+}
+
+/// Runs an export that talks to Redis. `start` gives the core's call, and what takes its result.
+pub(crate) fn drive<T: 'static, D: Fn(T) + 'static>(
+    mut call: Option<&mut reapkit_call>,
+    start: impl FnOnce() -> Result<(Call<T>, D)>,
+) -> reapkit_code {
+    guard_code(|| {
+        reapkit_call_reset(call.as_deref_mut());
+        let (mut running, deliver) = start()?;
+        let Some(call) = call else {
+            return running.wait().map(deliver).map(|()| REAPKIT_OK);
+        };
+        call.begin(Box::new(move |slice| {
+            running.step(slice).map(|step| match step {
+                Step::Event(event) => Step::Event(event),
+                Step::Done(result) => Step::Done(result.map(&deliver)),
+            })
+        }))
+    })
+}
+
+/// Runs an export that waits for other threads. Unless `start` can finish at once, it gives a
+/// function that waits for at most the given time, and says whether it has finished.
+pub(crate) fn wait<W: FnMut(Duration) -> Result<bool> + 'static>(
+    mut call: Option<&mut reapkit_call>,
+    start: impl FnOnce() -> Result<Option<W>>,
+) -> reapkit_code {
+    guard_code(|| {
+        reapkit_call_reset(call.as_deref_mut());
+        let Some(mut finish) = start()? else {
+            return Ok(REAPKIT_OK);
+        };
+        let Some(call) = call else {
+            while !finish(Duration::MAX)? {}
+            return Ok(REAPKIT_OK);
+        };
+        call.begin(Box::new(move |slice| match finish(slice) {
+            Ok(false) => None,
+            result => Some(Step::Done(result.map(drop))),
+        }))
+    })
+}
+
+/// A call that blocks for at most `slice_ms` at a time. With 0 it never blocks, which is the way
+/// to start an ack or a confirm and not wait for it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn reapkit_call_new(
+    slice_ms: u64,
+    call: *mut *mut reapkit_call,
+) -> reapkit_code {
+    guard(|| {
+        // SAFETY: the header's rules for output.
+        let out = unsafe { Out::cleared(call) }.required("call")?;
+        let (slice, progress) = (Duration::from_millis(slice_ms), Local::new(<_>::default()));
+        out.fill(|| give(reapkit_call { slice, progress }));
+        Ok(())
+    })
+}
+
+/// Carries on for another slice, and returns as the function that began the work does.
+#[unsafe(no_mangle)]
+pub extern "C" fn reapkit_call_resume(call: Option<&mut reapkit_call>) -> reapkit_code {
+    guard_code(|| required(call, "call")?.resume())
+}
+
+/// The event after REAPKIT_EVENT, else NULL. It is the call's, and lasts until the call is next
+/// resumed, used, reset or freed. So confirm a death before that, with another call or NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn reapkit_call_event(call: Option<&reapkit_call>) -> *const reapkit_event {
+    let event = call.and_then(|call| call.progress.get()?.event.as_deref());
+    event.map_or(ptr::null(), |event| ptr::from_ref(event).cast())
+}
+
+/// Abandons what the call was doing, if anything.
+#[unsafe(no_mangle)]
+pub extern "C" fn reapkit_call_reset(call: Option<&mut reapkit_call>) {
+    guard_value(|| call.map(reapkit_call::reset));
+}
+
+/// Abandons what the call was doing, and frees it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn reapkit_call_free(call: *mut reapkit_call) {
+    // SAFETY: the header's rules for freeing.
+    unsafe { free(call) }
+}
