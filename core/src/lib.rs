@@ -22,7 +22,8 @@ pub use error::{Error, ErrorKind, Result};
 pub use events::{Event, Level, Recovery};
 pub use options::{Layout, Options, WorkerOptions};
 pub use orphan::{
-    Death, ListError, Orphan, Outcome, Owner, OwnerState, Reclaimer, Report, Status, Verdict,
+    Death, Finding, ListError, Orphan, Outcome, Owner, OwnerState, Reclaimer, Report, Severity,
+    Status, Verdict,
 };
 pub use worker::{Job, Queues, Worker};
 

@@ -1,6 +1,7 @@
 //! Orphaned jobs: moving one, sweeping for all, and telling the host.
 
 mod background;
+mod check;
 mod drain;
 pub(crate) mod engine;
 mod foreign;
@@ -14,6 +15,7 @@ mod status;
 mod sweep;
 
 pub(crate) use background::Pulse;
+pub use check::{Finding, Severity};
 pub use notices::Death;
 pub use reclaimer::Reclaimer;
 pub use route::{Outcome, Verdict};

@@ -43,7 +43,7 @@ impl Failure {
     /// Reads an error reply, whose `text` is already free of passwords.
     pub(super) fn from_reply(address: &Address, code: &str, text: &str) -> Self {
         let said = format!("Redis at {address} answered {code} {text}");
-        let denied = |mend: &str| Self::refused(ErrorKind::Denied, format!("{said} ({mend})"));
+        let denied = |mend: &str| Self::refused(ErrorKind::Denied, format!("{said}; {mend}"));
         let says = |words| code == "ERR" && text.contains(words);
         match code {
             "NOSCRIPT" => Self::NoScript,
@@ -56,12 +56,8 @@ impl Failure {
             }
             "WRONGPASS" => denied("check the URL, or sentinel_password for a Sentinel"),
             _ if says("without any password configured") => denied("leave the password out"),
-            // Redis 7.0 does not say which command or key a script was refused.
-            _ if code == "NOPERM"
-                || says("ACL failure")
-                || says("The user executing the script") =>
-            {
-                denied("grant it with ACL SETUSER; ACL LOG names the command, key or channel")
+            _ if is_not_permitted(code, text) => {
+                denied("grant it with ACL SETUSER (ACL LOG names the command, key or channel)")
             }
             "DENIED" => Self::refused(ErrorKind::Denied, said),
             "WRONGTYPE" => Self::refused(ErrorKind::WrongType, format!("{code} {text}")),
@@ -71,6 +67,12 @@ impl Failure {
             _ => Self::refused(ErrorKind::Redis, said),
         }
     }
+}
+
+/// Whether the user's ACL refused a command, a key or a channel.
+pub(super) fn is_not_permitted(code: &str, text: &str) -> bool {
+    let in_script = ["ACL failure", "The user executing the script"];
+    code == "NOPERM" || code == "ERR" && in_script.iter().any(|words| text.contains(words))
 }
 
 /// Whether the code means that the primary may now be another server.

@@ -13,10 +13,11 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::contact::Contact;
-use super::failure::is_wrong_server;
+use super::failure::{is_not_permitted, is_wrong_server};
 use super::socket::{self, Socket};
 use super::url::{Address, Credentials};
 use super::{Failure, Target, tls};
+use crate::ErrorKind;
 
 /// A connection that is closed when its last clone is dropped.
 #[derive(Clone)]
@@ -138,7 +139,10 @@ fn hello_failure(target: &Target, address: &Address, error: &RedisError) -> Fail
 impl Link {
     /// Sends `command` once.
     pub(crate) async fn query(&self, command: &Cmd, deadline: Instant) -> Result<Value, Failure> {
-        let value = self.send(command, deadline).await?;
+        let value = match self.exchange(command, deadline).await? {
+            Value::ServerError(error) => return Err(self.explain_reply(&error, deadline).await),
+            value => value,
+        };
         // A server that is loading takes subscriptions, and a late reply says nothing about now.
         if !self.0.is_side && self.is_open() {
             self.0.life.contact.confirm();
@@ -205,6 +209,14 @@ impl Link {
     }
 
     async fn send(&self, command: &Cmd, deadline: Instant) -> Result<Value, Failure> {
+        match self.exchange(command, deadline).await? {
+            Value::ServerError(error) => Err(self.error_reply(&error)),
+            value => Ok(value),
+        }
+    }
+
+    /// An error that Redis answers with is a value here.
+    async fn exchange(&self, command: &Cmd, deadline: Instant) -> Result<Value, Failure> {
         let Connection {
             client,
             life,
@@ -221,7 +233,6 @@ impl Link {
         }
         let message = match timeout_at(deadline, client.clone().send_packed_command(command)).await
         {
-            Ok(Ok(Value::ServerError(error))) => return Err(self.error_reply(&error)),
             Ok(Ok(value)) => return Ok(value),
             Ok(Err(error)) if error.kind() == redis::ErrorKind::Parse => {
                 format!("the server at {address} does not answer as Redis does")
@@ -231,6 +242,32 @@ impl Link {
         };
         life.give_up();
         Err(Failure::lost(message))
+    }
+
+    /// Adds to an ACL's refusal what the user lacks, if Redis will tell.
+    async fn explain_reply(&self, error: &redis::ServerError, deadline: Instant) -> Failure {
+        let Connection {
+            target, address, ..
+        } = &*self.0;
+        let (code, text) = (error.code(), error.details().unwrap_or_default());
+        if !is_not_permitted(code, text) {
+            return self.error_reply(error);
+        }
+        let ask = |probe: Cmd| async move { self.send(&probe, deadline).await };
+        let lacking = Box::pin(target.needs.lacking(ask)).await;
+        let Some(lacking) = lacking.ok().filter(|rules| !rules.is_empty()) else {
+            return self.error_reply(error);
+        };
+        // A script's digest and line number would only bury the cause.
+        let cause = text.rsplit_once(" script: ");
+        let cause = cause.filter(|(_, place)| place.contains("@user_script"));
+        let cause = target.redact(cause.map_or(text, |(cause, _)| cause));
+        let message = format!(
+            "Redis at {address} answered {code} {cause} (see ACL LOG); grant what this user \
+             lacks with ACL SETUSER: {}",
+            lacking.join(" ")
+        );
+        Failure::refused(ErrorKind::Denied, message)
     }
 
     fn error_reply(&self, error: &redis::ServerError) -> Failure {

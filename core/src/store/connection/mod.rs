@@ -6,6 +6,7 @@ mod contact;
 mod failure;
 mod handshake;
 mod link;
+mod permissions;
 mod primary;
 mod sentinel;
 mod shared;

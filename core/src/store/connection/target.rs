@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio_rustls::TlsConnector;
 
+use super::permissions::Needs;
 use super::url::{Credentials, Topology, Url};
 use super::{cluster, tls};
 use crate::{Error, Options, Result};
@@ -17,6 +18,7 @@ pub(crate) struct Target {
     /// The Cluster slot of every key under the prefix; 0 elsewhere.
     pub(super) slot: u16,
     pub(super) timeout: Duration,
+    pub(crate) needs: Needs,
 }
 
 impl Target {
@@ -35,6 +37,7 @@ impl Target {
         }
         Ok(Self {
             tls: url.tls.then(|| tls::connector(options)).transpose()?,
+            needs: Needs::new(&url, options),
             url,
             sentinel_credentials: Credentials::new(
                 options.sentinel_username.clone(),
