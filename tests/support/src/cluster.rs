@@ -95,16 +95,20 @@ impl Cluster {
         from.run(&["CLUSTER", "SETSLOT", &slot, "MIGRATING", &id(to)]);
     }
 
+    /// Moves some keys of a slot whose migration is open.
+    pub fn move_keys(&self, keys: &[&str], to: &Server) {
+        let port = to.port().to_string();
+        let words = ["MIGRATE", "127.0.0.1", &port, "", "0", "10000", "KEYS"];
+        self.primary_of(keys[0]).run(&[&words, keys].concat());
+    }
+
     /// Moves the keys and hands the slot over.
     pub fn finish_migration(&self, key: &str, to: &Server) {
         let (slot, from) = (self.slot(key).to_string(), self.primary_of(key));
-        let port = to.port().to_string();
         wait_until("the keys have moved", || {
             let keys: Vec<String> = from.query(&["CLUSTER", "GETKEYSINSLOT", &slot, "1000"]);
-            let mut words = vec!["MIGRATE", "127.0.0.1", &port, "", "0", "10000", "KEYS"];
-            words.extend(keys.iter().map(String::as_str));
             if !keys.is_empty() {
-                from.run(&words);
+                self.move_keys(&Vec::from_iter(keys.iter().map(String::as_str)), to);
             }
             keys.is_empty()
         });

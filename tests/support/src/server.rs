@@ -1,3 +1,4 @@
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -16,6 +17,7 @@ const ADMIN: &str = "test-admin";
 #[derive(Debug)]
 pub struct Server {
     process: Option<Process>,
+    binary: OsString,
     args: Vec<String>,
     port: Port,
     tls: bool,
@@ -38,7 +40,23 @@ impl Server {
         Self::configured("", Some(certificates), args)
     }
 
+    /// Starts Redis 6, which `scripts/need` installs if it is missing.
+    pub fn too_old() -> Self {
+        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+        let need = Command::new(root.join("scripts/need"))
+            .arg("redis6")
+            .status();
+        assert!(need.unwrap().success(), "Redis 6 could not be installed");
+        let binary = root.join(".tools/redis6/bin/redis-server");
+        Self::running(binary.into(), "", None, &[])
+    }
+
     pub(crate) fn configured(config: &str, tls: Option<&Certificates>, args: &[&str]) -> Self {
+        let binary = std::env::var_os("REAPKIT_TEST_SERVER").unwrap_or("redis-server".into());
+        Self::running(binary, config, tls, args)
+    }
+
+    fn running(binary: OsString, config: &str, tls: Option<&Certificates>, args: &[&str]) -> Self {
         let (port, folder) = (Port::reserve(), TempDir::with_prefix("reapkit-").unwrap());
         let listen = match tls {
             Some(certificates) => certificates.server_config(port.number()),
@@ -53,6 +71,7 @@ impl Server {
         let args = args.iter().map(ToString::to_string).collect();
         let mut server = Self {
             process: None,
+            binary,
             args,
             port,
             tls: tls.is_some(),
@@ -175,10 +194,9 @@ impl Server {
     /// Kills it if it runs, starts it with the same port and files, and waits until it has loaded.
     pub fn restart(&mut self) {
         self.kill();
-        let binary = std::env::var_os("REAPKIT_TEST_SERVER").unwrap_or("redis-server".into());
         let log = self.folder().join("log");
         let output = File::create(&log).unwrap();
-        let mut command = Command::new(binary);
+        let mut command = Command::new(&self.binary);
         command
             .arg(self.folder().join("redis.conf"))
             .args(&self.args);
