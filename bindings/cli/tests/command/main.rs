@@ -1,0 +1,53 @@
+//! The real binary against real Redis.
+
+// Helpers outside `#[test]` functions fail by panicking too.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+#![allow(clippy::indexing_slicing)]
+
+mod check;
+mod process;
+mod status;
+mod sweep;
+mod usage;
+mod watch;
+
+use reapkit_test_support::Server;
+
+const OWNER: &str = "web:7:0123456789ab";
+/// A queue name that would clear the screen, forge a line and end a metric's label.
+const HOSTILE: &str = "a\x1b[2J\n\u{9b}\"\\";
+const HOSTILE_ESCAPED: &str = r#"a\u{1b}[2J\n\u{9b}"\"#;
+
+/// Leaves a job with a Wurk process that has no heartbeat.
+fn orphan(server: &Server, queue: &str, class: &str, jid: &str) {
+    let job = serde_json::json!({ "class": class, "jid": jid, "args": ["private"] });
+    server.run(&["LPUSH", &private_list(queue), &job.to_string()]);
+}
+
+/// An orphan whose next recovery kills it.
+fn doomed(server: &Server, queue: &str, class: &str, jid: &str) {
+    server.run(&["SET", &format!("super_fetch:recovered:{jid}"), "3"]);
+    orphan(server, queue, class, jid);
+}
+
+fn private_list(queue: &str) -> String {
+    format!("queue:{queue}|{}|0", OWNER.replace(':', "|"))
+}
+
+fn writes(server: &Server) -> String {
+    server.info("rdb_changes_since_last_save")
+}
+
+/// Padding is ignored.
+#[track_caller]
+fn assert_has(text: &str, words: &str) {
+    let squeezed = |line: &str| Vec::from_iter(line.split_whitespace()).join(" ");
+    let found = text.lines().any(|line| squeezed(line).contains(words));
+    assert!(found, "no {words:?} in:\n{text}");
+}
+
+#[track_caller]
+fn assert_harmless(text: &str) {
+    let is_harmful = |character: char| character.is_control() && character != '\n';
+    assert!(!text.contains(is_harmful), "{text:?}");
+}
