@@ -16,7 +16,7 @@ build:
 	cp $(TARGET)/debug/libreapkit_python.so $(TARGET)/python/reapkit/_native.abi3.so
 
 test: build
-	$(ROOT)/scripts/need redis openssl
+	$(ROOT)/scripts/need redis openssl faketime
 	PYTHONPATH=$(TARGET)/python $(BIN)/pytest --quiet --ignore tests/test_packages.py
 
 lint: build

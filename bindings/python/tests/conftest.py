@@ -1,7 +1,6 @@
 import socket
 
 import pytest
-
 import reapkit
 from support import Server
 

@@ -63,7 +63,7 @@ def python(script, *args):
 def run_python(script, *args, seconds=120):
     with python(script, *args) as process:
         output, errors = process.communicate(timeout=seconds)
-    assert (process.returncode, errors) == (0, "")
+    assert (process.returncode, errors) == (0, ""), f"exit {process.returncode}: {errors}"
     return output.strip()
 
 

@@ -5,9 +5,8 @@ import json
 import time
 
 import pytest
-import redis
-
 import reapkit
+import redis
 from support import ROOT, Connection
 
 SCENARIOS = [
