@@ -74,6 +74,11 @@ impl<K, C> Table<K, C> {
         batch
     }
 
+    /// A batch with no rows of its own, that waits for every close queued so far.
+    pub fn queued(&self) -> Batch<K, C> {
+        Batch::default().and_all_earlier(&self.rows().closes)
+    }
+
     /// True if this process needs a ticker and has none: the caller must start one.
     #[inline]
     pub fn claim_ticker(&self) -> bool {

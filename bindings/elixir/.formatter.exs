@@ -1,0 +1,7 @@
+[
+  inputs: [
+    "{mix,.formatter}.exs",
+    "{lib,test}/**/*.{ex,exs}",
+    "../../{bench,examples}/elixir/*.exs"
+  ]
+]
