@@ -115,8 +115,11 @@ impl Engine {
             }
             let mut next_look = deadline;
             if self.options().on_death {
-                let taken = self.closed.run_until_cancelled(self.take_notice()).await;
-                let taken = match taken.unwrap_or(Ok(None)) {
+                // A task of its own, so that a notice taken for a wait that has ended is given back.
+                let engine = self.clone();
+                let taking = tokio::spawn(async move { engine.take_notice().await });
+                let taken = self.closed.run_until_cancelled(taking).await;
+                let taken = match taken.and_then(Result::ok).unwrap_or(Ok(None)) {
                     Err(error) if Instant::now() >= deadline => return self.counted(Err(error)),
                     taken => lock(&self.notice_trouble).note(self, taken).flatten(),
                 };

@@ -3,7 +3,7 @@ use reapkit::ErrorKind;
 use crate::*;
 
 /// The commands that `work` ran, read or write.
-fn commands_of(redis: &Redis, work: impl FnOnce()) -> Vec<String> {
+pub fn commands_of(redis: &Redis, work: impl FnOnce()) -> Vec<String> {
     redis.run(&["CONFIG", "RESETSTAT"]);
     work();
     let stats: String = redis.query(&["INFO", "commandstats"]);
@@ -72,4 +72,14 @@ fn a_list_whose_queue_may_not_be_written_is_left_and_the_sweep_goes_on() {
     let report = redis.reclaimer().sweep(false).wait().unwrap();
     assert_eq!((report.requeued, &*report.errors[0].key), (1, LIST));
     assert_eq!((redis.list(LIST), redis.count("a")), (jobs(&["a"]), None));
+}
+
+#[test]
+fn an_uncounted_job_does_not_move_if_its_receipt_cannot_be_written() {
+    let redis = Redis::start();
+    redis.claim(LIST, &["no jid"]);
+    redis.run(&["ACL", "SETUSER", "default", "-set"]);
+    let outcome = redis.reclaimer().reclaim(LIST, QUEUE, b"no jid").wait();
+    assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Denied);
+    assert_eq!((redis.len(LIST), redis.len(QUEUE)), (1, 0));
 }

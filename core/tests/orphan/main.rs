@@ -11,6 +11,7 @@ mod acl;
 mod background;
 mod child;
 mod close;
+mod dead_workers;
 mod equivalence;
 mod grace;
 mod keys;

@@ -168,6 +168,20 @@ fn a_notice_taken_for_a_call_that_is_then_dropped_is_free_for_the_group() {
 }
 
 #[test]
+fn a_notice_taken_for_a_wait_that_has_ended_is_given_back_before_it_lapses() {
+    let (redis, proxy) = Redis::behind_proxy();
+    kill(&redis, &["a"]);
+    let interrupted = reclaimer_at(&proxy.url(), |_| {});
+    let taking = proxy.trap(Fault::HoldReply, NOTICES);
+    let call = interrupted.next_event(PATIENCE);
+    taking.wait();
+    drop(call);
+    taking.release();
+    wait_until("the notice is given back", || redis.calls("xclaim") > 0);
+    assert_eq!(delivered(&redis.reclaimer()), ["a"]);
+}
+
+#[test]
 fn a_slow_handler_keeps_its_notice_even_while_its_reclaimer_closes() {
     let redis = Redis::start();
     kill(&redis, &["a"]);
