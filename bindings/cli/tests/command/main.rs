@@ -12,6 +12,7 @@ mod usage;
 mod watch;
 
 use reapkit_test_support::Server;
+use reapkit_test_support::redis::Value;
 
 const OWNER: &str = "web:7:0123456789ab";
 /// A queue name that would clear the screen, forge a line and end a metric's label.
@@ -36,6 +37,14 @@ fn private_list(queue: &str) -> String {
 
 fn writes(server: &Server) -> String {
     server.info("rdb_changes_since_last_save")
+}
+
+/// Taking a notice, even unconfirmed, makes a consumer group.
+#[track_caller]
+fn assert_no_notice_was_taken(server: &Server) {
+    let stream: Vec<String> = server.query(&["KEYS", "reapkit:*:deaths"]);
+    let groups: Vec<Value> = server.query(&["XINFO", "GROUPS", &stream[0]]);
+    assert_eq!(groups, []);
 }
 
 /// Padding is ignored.

@@ -27,8 +27,7 @@ fn a_dry_run_reports_what_a_sweep_then_does_and_no_notice_is_taken() {
     assert_eq!(server.query::<u64>(&["LLEN", "queue:mail"]), 1);
     assert_eq!(server.query::<u64>(&["ZCARD", "dead"]), 1);
     assert_eq!(sweep(&[]).out, "Nothing was recovered.\n");
-    let status = run(&server.url(), &["status", "--json"]).json();
-    assert_eq!(status["notices"], json!({ "default": 1 }));
+    assert_no_notice_was_taken(&server);
 }
 
 #[test]

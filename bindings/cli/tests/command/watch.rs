@@ -57,8 +57,7 @@ fn it_logs_each_event_takes_no_notice_and_stops_on_sigterm() {
     assert_has(&log, &format!("class {HOSTILE_ESCAPED}, jid j1"));
     assert!(log.ends_with("stopped: 2 requeued, 1 killed\n"), "{log}");
     assert!(!log.contains("private"));
-    let status = run(&server.url(), &["status", "--json"]).json();
-    assert_eq!(status["notices"]["default"], 1);
+    assert_no_notice_was_taken(&server);
 }
 
 #[test]
