@@ -34,7 +34,7 @@ dist:
 # The install from git takes what is committed.
 test-packages: dist
 	$(ROOT)/scripts/need redis
-	CARGO_TARGET_DIR=$(TARGET) $(BIN)/pytest --quiet tests/test_packages.py
+	CARGO_TARGET_DIR=$(TARGET)/packages $(BIN)/pytest --quiet tests/test_packages.py
 
 bench: dist
 	rm -rf $(RELEASE)

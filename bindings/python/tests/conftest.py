@@ -1,7 +1,6 @@
 import socket
 
 import pytest
-import reapkit
 from support import Server
 
 
@@ -27,15 +26,3 @@ def silent_url():
     """A server that accepts connections and never answers."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         yield f"redis://127.0.0.1:{listener.getsockname()[1]}"
-
-
-@pytest.fixture
-def idle():
-    with reapkit.IdleReaper() as idle:
-        yield idle
-
-
-@pytest.fixture
-def worker(url):
-    with reapkit.Worker(url, ["default"]) as worker:
-        yield worker

@@ -137,9 +137,11 @@ def test_ctrl_c_ends_a_wait_and_the_handle_still_works(tmp_path, call):
             try:
                 threading.Timer(0.1, interrupt).start()
                 call()
-            except KeyboardInterrupt:
+            except KeyboardInterrupt as error:
                 delay = time.monotonic() - sent_at
+                kept = error  # as a prompt does; its frames must not go on claiming
         os.kill(server, signal.SIGCONT)
+        time.sleep(0.1)
         opened.set()
         with idle.connection(1, None, 0) as conn:
             print(conn, reclaimer.sweep().errors, worker.claim(20_000).payload.decode())

@@ -13,6 +13,12 @@ import reapkit
 from support import HOUR_MS, Connection, eventually, in_thread, join, run_python
 
 
+@pytest.fixture
+def idle():
+    with reapkit.IdleReaper() as idle:
+        yield idle
+
+
 def sweep_past(idle, idle_ms=20):
     """Sweeps until `idle_ms` have passed by the reaper's own clock."""
     witness = Connection()

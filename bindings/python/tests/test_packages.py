@@ -35,6 +35,10 @@ SOURCES = {
 
 @pytest.mark.parametrize("source", SOURCES)
 def test_an_install_reclaims_a_job_and_closes_a_connection(source, tmp_path, url, db):
+    # The installs share compiled dependencies, but each must compile the sources that it carries.
+    if "CARGO_TARGET_DIR" in os.environ:
+        crates = [f"--package=reapkit{part}" for part in ("", "-fork", "-python")]
+        subprocess.run(["cargo", "clean", "--quiet", *crates], cwd=ROOT, check=True)
     venv.create(tmp_path, symlinks=True)
     python = tmp_path / "bin/python"
     pip = [sys.executable, "-m", "pip", "--python", python, "--disable-pip-version-check"]

@@ -6,6 +6,12 @@ import reapkit
 from support import JOB, ROOT, Server, eventually, in_thread, join, python, run_python
 
 
+@pytest.fixture
+def worker(url):
+    with reapkit.Worker(url, ["default"]) as worker:
+        yield worker
+
+
 def test_a_block_that_ends_acks(worker, db):
     db.lpush("queue:default", JOB)
     with worker.claim() as job:
