@@ -48,6 +48,7 @@ defmodule Reapkit.MixProject do
       description: "Closes idle connections and recovers the jobs of dead Redis workers",
       elixir: "~> 1.14",
       compilers: [:reapkit_nif | Mix.compilers()],
+      test_ignore_filters: [~r"^test/scripts/"],
       elixirc_paths: if(Mix.env() == :test, do: ["lib", "test/support"], else: ["lib"])
     ]
   end

@@ -1,7 +1,7 @@
 defmodule Reapkit.ScenariosTest do
   # Runs the scenarios that every binding shares, as tests/scenarios/README.md describes them.
   use Reapkit.Case
-  @moduletag :redis
+  setup_all :start_redis
 
   {text, 0} = System.cmd("python3", [root("tests/scenarios/to_erlang_terms.py")])
   {:ok, tokens, _} = text |> String.to_charlist() |> :erl_scan.string()

@@ -12,18 +12,14 @@ defmodule Reapkit.Case do
     end
   end
 
-  setup_all context do
-    if context[:redis] do
-      port = Redis.start()
-      [port: port, url: "redis://127.0.0.1:#{port}"]
-    else
-      :ok
-    end
-  end
-
   setup context do
     if port = context[:port], do: "OK" = Redis.command(port, ["FLUSHALL"])
     :ok
+  end
+
+  def start_redis(_context) do
+    port = Redis.start()
+    [port: port, url: "redis://127.0.0.1:#{port}"]
   end
 
   def root(path), do: Path.join(Path.expand("../../../..", __DIR__), path)

@@ -1,0 +1,43 @@
+# `make build` leaves a debug build for `elixir -pa _build/dev/lib/reapkit/ebin`.
+ROOT := $(abspath ../..)
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),$(ROOT)/target))
+NEWEST := PATH=$(ROOT)/.tools/elixir-newest/bin:$$PATH MIX_BUILD_ROOT=$(CURDIR)/_build/newest
+PLT := $(TARGET)/elixir.plt
+ELIXIR_LIB = $(shell elixir -e 'IO.write(Path.expand("..", :code.lib_dir(:elixir)))')
+# Dialyzer learns only the modules that are called: all of OTP and Elixir takes it minutes.
+CALLED := Access ArgumentError Code DynamicSupervisor Enum Exception GenServer Inspect Inspect.Algebra \
+  Inspect.Opts Kernel Keyword Map Process String Supervisor System URI
+
+.PHONY: build test test-debian test-newest test-packages lint bench
+
+build:
+	$(ROOT)/scripts/need rust c elixir
+	mix compile --warnings-as-errors
+
+test: test-debian test-newest
+
+test-debian:
+	$(ROOT)/scripts/need rust c elixir python redis openssl faketime
+	mix test
+
+test-newest:
+	$(ROOT)/scripts/need rust c elixir-newest python redis openssl faketime
+	$(NEWEST) mix test
+
+# The install from git takes what is committed.
+test-packages:
+	$(ROOT)/scripts/need rust c elixir python redis
+	mix test --only package
+
+lint: build $(PLT)
+	mix format --check-formatted
+	dialyzer --quiet --plt $(PLT) -pa $(ELIXIR_LIB)/elixir/ebin _build/dev/lib/reapkit/ebin
+
+$(PLT): Makefile | build
+	dialyzer --quiet --build_plt --output_plt $@ -pa $(ELIXIR_LIB)/elixir/ebin --apps erts \
+	  $(addprefix $(ELIXIR_LIB)/,$(CALLED:%=elixir/ebin/Elixir.%.beam) logger/ebin/Elixir.Logger.beam)
+
+bench:
+	@$(ROOT)/scripts/need rust c elixir
+	@MIX_ENV=prod mix compile >&2
+	@elixir -pa _build/prod/lib/reapkit/ebin $(ROOT)/bench/elixir/idle.exs
