@@ -1,0 +1,106 @@
+// usage: caller FOLDER [fork]. FOLDER holds redis.sock. The fork tests run apart, since a child
+// leaks what it inherits on purpose.
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "support.h"
+
+char url[128], silent_url[128];
+static const char *running = "main";
+static FILE *replies;
+
+void check(bool passed, const char *what, const char *file, int line) {
+  if (passed) return;
+  fprintf(stderr, "%s:%d: %s failed: %s\nlast error: %s\n", file, line, running, what, reapkit_last_error());
+  _exit(1);
+}
+
+void begin(const char *name) {
+  running = name;
+  alarm(120);
+  redis("FLUSHALL");
+}
+
+long redis(const char *command) {
+  char reply[256];
+  CHECK(dprintf(fileno(replies), "%s\r\n", command) > 0);
+  CHECK(fgets(reply, sizeof reply, replies) && strchr(":+", reply[0]));
+  return atol(reply + 1);
+}
+
+reapkit_options patient_options(void) {
+  reapkit_options options;
+  OK(reapkit_options_init(&options, sizeof options));
+  options.timeout_ms = 30000;
+  return options;
+}
+
+reapkit_reclaimer *new_reclaimer(const char *json, bool with_events) {
+  reapkit_options options = patient_options();
+  options.json = json;
+  options.grace_ms = 0;
+  options.on_recovered = options.on_death = with_events;
+  reapkit_reclaimer *reclaimer;
+  OK(reapkit_reclaimer_new(url, &options, &reclaimer));
+  return reclaimer;
+}
+
+reapkit_worker *new_worker(const char *json) {
+  reapkit_options options = patient_options();
+  options.json = json;
+  options.on_recovered = true;
+  const char *queues[] = {"critical", "default"};
+  reapkit_worker *worker;
+  OK(reapkit_worker_new(url, queues, NULL, 2, &options, &worker));
+  return worker;
+}
+
+reapkit_job *claim(reapkit_worker *worker) {
+  reapkit_job *job;
+  OK(reapkit_worker_claim(worker, 30000, &job, NULL));
+  CHECK(job);
+  return job;
+}
+
+reapkit_call *new_call(uint64_t slice_ms) {
+  reapkit_call *call;
+  OK(reapkit_call_new(slice_ms, &call));
+  return call;
+}
+
+reapkit_code finish(reapkit_call *call, reapkit_code code) {
+  while (code == REAPKIT_PENDING || (code == REAPKIT_EVENT && reapkit_call_event(call)->message.data)) {
+    code = reapkit_call_resume(call);
+  }
+  return code;
+}
+
+static int open_socket(const char *folder, const char *name, char *its_url, bool listens) {
+  struct sockaddr_un address = {.sun_family = AF_UNIX};
+  CHECK(snprintf(address.sun_path, sizeof address.sun_path, "%s/%s", folder, name) < 100);
+  sprintf(its_url, "unix://%s", address.sun_path);
+  int descriptor = socket(AF_UNIX, SOCK_STREAM, 0);
+  if (listens) {
+    unlink(address.sun_path);
+    CHECK(!bind(descriptor, (struct sockaddr *)&address, sizeof address) && !listen(descriptor, 64));
+  } else {
+    CHECK(!connect(descriptor, (struct sockaddr *)&address, sizeof address));
+  }
+  return descriptor;
+}
+
+int main(int argc, char **argv) {
+  CHECK(argc >= 2);
+  replies = fdopen(open_socket(argv[1], "redis.sock", url, false), "r");
+  open_socket(argv[1], "silent.sock", silent_url, true);
+  if (argc > 2) {
+    test_fork();
+  } else {
+    test_arguments();
+    test_idle();
+    test_reclaimer();
+    test_worker();
+  }
+  return fclose(replies);
+}

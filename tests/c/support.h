@@ -1,0 +1,49 @@
+#ifndef SUPPORT_H
+#define SUPPORT_H
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <reapkit.h>
+
+#define CHECK(condition) check((condition), #condition, __FILE__, __LINE__)
+#define OK(code) CHECK((code) == REAPKIT_OK)
+#define REFUSED(code, word) \
+  CHECK((code) == REAPKIT_INVALID_ARGUMENT && strstr(reapkit_last_error(), word))
+#define SAME(text, expected) CHECK((text) && strcmp(text, expected) == 0)
+#define EVENTUALLY(condition) \
+  for (int tries = 0; !(condition); tries++) check(usleep(5000) == 0 && tries < 6000, #condition, __FILE__, __LINE__)
+#define RUN(test) (begin(#test), test())
+// A string literal as a pointer and a length.
+#define BYTES(literal) literal, sizeof literal - 1
+
+#define JOB "{\"jid\":\"a\",\"class\":\"Mail\"}"
+#define ORPHANS "queue:default|web|1|0123456789ab|0"
+#define HOUR 3600000
+
+// The test's Redis, and a server that never answers.
+extern char url[], silent_url[];
+
+void check(bool passed, const char *what, const char *file, int line);
+void begin(const char *name);
+// Sends an inline command, and returns an integer reply.
+long redis(const char *command);
+
+// The defaults, with a deadline that valgrind on a busy machine can meet.
+reapkit_options patient_options(void);
+reapkit_reclaimer *new_reclaimer(const char *json, bool with_events);
+reapkit_worker *new_worker(const char *json);
+reapkit_job *claim(reapkit_worker *worker);
+reapkit_call *new_call(uint64_t slice_ms);
+// Resumes until the call is over or has an event that is not a log line.
+reapkit_code finish(reapkit_call *call, reapkit_code code);
+
+void test_arguments(void);
+void test_idle(void);
+void test_reclaimer(void);
+void test_worker(void);
+void test_fork(void);
+
+#endif
