@@ -14,8 +14,8 @@ local id, alone, turn_ms = ARGV[1], ARGV[2] == '1', ARGV[3]
 local queues = #ARGV - 3
 local PUBLIC, PRIVATE, ASIDE = 4, 4 + queues, 4 + 2 * queues
 
-local owner = redis.call('HMGET', record, 'lease_ms', 'dead_at')
-if not owner[1] or owner[2] then
+local registered, dead_at, ran_alone = unpack(redis.call('HMGET', record, 'lease_ms', 'dead_at', 'alone'))
+if not registered or dead_at then
   return { 'dead' }
 end
 local open = {}
@@ -35,6 +35,14 @@ local function marked_front(list)
   return redis.call('SISMEMBER', last_runs, digest) == 1 and digest
 end
 
+-- A last run that is still in the list, as after a lost reply, is no longer alone.
+local function ordinary_job(i, payload)
+  if ran_alone and ran_alone ~= '' then
+    redis.call('HSET', record, 'alone', '')
+  end
+  return { 'job', i, payload }
+end
+
 local function claim_last_run()
   local holder, moves = redis.call('GET', turn), 0
   for _, i in ipairs(open) do
@@ -49,7 +57,7 @@ local function claim_last_run()
 
     local digest = marked_front(aside)
     if digest == false then -- a twin has finished since, which cleared the mark
-      return { 'job', i, redis.call('LMOVE', aside, KEYS[PRIVATE + i], 'RIGHT', 'LEFT') }
+      return ordinary_job(i, redis.call('LMOVE', aside, KEYS[PRIVATE + i], 'RIGHT', 'LEFT'))
     elseif digest and (not holder or holder == id) then
       redis.call('SET', turn, id, 'PX', turn_ms)
       if not alone then
@@ -79,7 +87,7 @@ local failure
 for _, i in ipairs(open) do
   local payload = redis.pcall('LMOVE', KEYS[PUBLIC + i], KEYS[PRIVATE + i], 'RIGHT', 'LEFT')
   if type(payload) == 'string' then
-    return { 'job', i, payload }
+    return ordinary_job(i, payload)
   elseif payload then
     failure = { err = payload.err .. ' (LMOVE from ' .. KEYS[PUBLIC + i] .. ')' }
   end

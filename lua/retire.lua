@@ -2,13 +2,14 @@
 -- first gives its jobs back, uncounted. It can be run again at any time.
 --
 -- keys   the owner's record, the registry, the last-run turn; for each queue: public, private, set aside
--- args   the owner, whether it is closing (else it must have been declared dead), the most moves
--- reply  1 if it is gone or not to be retired, 0 if there is more to move
+-- args   the owner, whether it is closing (else it must have been declared dead), the most moves,
+--        the previous reply if there was one
+-- reply  nil if it is gone or not to be retired; else, for each queue, the jobs set aside that are left
 local record, registry, turn = key(), key(), key()
 local id, closing, moves_left = arg(), flag(), number()
 local heard_at, dead_at = unpack(redis.call('HMGET', record, 'heard_at', 'dead_at'))
 if heard_at and not dead_at and not closing then
-  return 1
+  return false
 end
 
 local failure
@@ -25,14 +26,23 @@ local function give_back(list, queue)
   end
 end
 
-local still_held = 0
-for _ = 1, (#KEYS - 3) / 3 do
-  local queue, list, set_aside = key(), key(), key()
+local function length(list)
+  return tonumber(redis.pcall('LLEN', list)) or 0
+end
+
+local still_held, left_aside = 0, {}
+for i = 1, (#KEYS - 3) / 3 do
+  local queue, list, set_aside, left_before = key(), key(), key(), number()
   if closing then
     give_back(list, queue)
   end
-  -- This may be the queue's last worker. If not, the next claim sets these aside again.
-  give_back(set_aside, queue)
+  -- This may be the queue's last worker. If the list has grown it is not, and would never finish.
+  if left_before and length(set_aside) > left_before then
+    left_aside[i] = 0
+  else
+    give_back(set_aside, queue)
+    left_aside[i] = length(set_aside)
+  end
   still_held = still_held + redis.call('EXISTS', list)
 end
 if redis.call('GET', turn) == id then
@@ -40,11 +50,11 @@ if redis.call('GET', turn) == id then
 end
 
 if moves_left <= 0 then
-  return 0
+  return left_aside
 elseif failure then
   return failure
 elseif still_held == 0 then
   redis.call('DEL', record)
   redis.call('ZREM', registry, id)
 end
-return 1
+return false

@@ -9,6 +9,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
 use super::engine::{Engine, Trouble, first_time};
+use super::own::MOST_NOMINEES;
 use super::sweep::{Found, ListError, Sweep};
 use crate::events::Reporter;
 use crate::store::request::Request;
@@ -24,12 +25,20 @@ const SCAN_PAUSE: Duration = Duration::from_millis(2);
 
 /// Paces a loop, and notices when Redis's clock has run ahead of it. Redis was then frozen, or its
 /// clock was set, or the machine slept, and every owner looks silent through no fault of its own.
-#[derive(Default)]
 pub(crate) struct Pulse {
+    /// The first round has only this process's clock to go by.
+    began: Instant,
     expected_ms: Option<u64>,
 }
 
 impl Pulse {
+    pub(crate) fn start() -> Self {
+        Self {
+            began: Instant::now(),
+            expected_ms: None,
+        }
+    }
+
     /// Takes a round's reply, and returns the rest before the next, which is at most `longest`.
     pub(crate) fn rest(
         &mut self,
@@ -38,8 +47,11 @@ impl Pulse {
         overdue_in: Option<Duration>,
         longest: Duration,
     ) -> Duration {
-        let late_ms = redis_now_ms.saturating_sub(self.expected_ms.unwrap_or(u64::MAX));
-        if Duration::from_millis(late_ms) > STALL {
+        let late = match self.expected_ms {
+            Some(expected_ms) => Duration::from_millis(redis_now_ms.saturating_sub(expected_ms)),
+            None => self.began.elapsed(),
+        };
+        if late > STALL {
             engine.client.note_stall();
         }
         let rest = overdue_in.map_or(longest, |time| time.max(SHORTEST_REST).min(longest));
@@ -99,8 +111,7 @@ impl Engine {
 
     /// Does for a reclaimer what its beats do for a worker.
     async fn watch_registry(self: Arc<Self>, overdue: Arc<Notify>) {
-        let (mut pulse, mut trouble) =
-            (Pulse::default(), Trouble::new("watching for dead workers"));
+        let (mut pulse, mut trouble) = (Pulse::start(), Trouble::new("watching for dead workers"));
         while let Some(next) = self.stopping.run_until_cancelled(self.next_overdue()).await {
             let rest =
                 trouble
@@ -128,7 +139,11 @@ impl Engine {
         {
             let round = async {
                 let sweep = Sweep::new(&self, &reporter, false);
-                sweep.owners(self.nominate(true).await?).await;
+                let nominees = self.nominate(true).await?;
+                if nominees.len() == MOST_NOMINEES {
+                    overdue.notify_one();
+                }
+                sweep.owners(nominees).await;
                 sweep.finish()
             };
             if let Some(found) = trouble.note(&self, round.await) {

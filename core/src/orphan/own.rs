@@ -11,6 +11,9 @@ use crate::store::request::Request;
 use crate::store::scripts;
 use crate::{Error, ErrorKind, Result};
 
+/// The most owners in one routine round.
+pub(super) const MOST_NOMINEES: usize = 100;
+
 /// A registered worker, as one script saw it.
 #[derive(Default)]
 pub(super) struct Registration {
@@ -33,7 +36,8 @@ impl Engine {
     pub(super) async fn nominate(&self, routine: bool) -> Result<Vec<String>> {
         let request = Request::new(&scripts::NOMINATE)
             .key(&self.keys().registry)
-            .flag(routine);
+            .flag(routine)
+            .number(MOST_NOMINEES as u64);
         self.client.run(&request).await
     }
 
@@ -105,7 +109,11 @@ impl Engine {
             .text(id)
             .flag(closing)
             .number(self.options().batch_size);
-        while !self.client.run::<bool>(&request).await? {}
+        let mut left_aside = Some(Vec::new());
+        while let Some(lengths) = left_aside {
+            let request = lengths.into_iter().fold(request.clone(), Request::number);
+            left_aside = self.client.run(&request).await?;
+        }
         Ok(())
     }
 }

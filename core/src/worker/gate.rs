@@ -67,6 +67,15 @@ impl Gate {
         }
     }
 
+    /// Ends the wait for a last run that `worker` asked for, and will now never claim.
+    pub(super) fn withdraw(&self, worker: &str) {
+        let mut state = lock(&self.state);
+        if matches!(&state.phase, Phase::Draining { worker: asker, .. } if asker == worker) {
+            state.phase = Phase::Open;
+            self.changed.notify_waiters();
+        }
+    }
+
     /// Else the time at which to ask again, if waiting alone can change the answer.
     fn try_enter(&'static self, worker: &str) -> Result<Pass, Option<Instant>> {
         let mut state = lock(&self.state);

@@ -129,7 +129,7 @@ impl State {
     /// Beats for as long as it is polled. Each reply says whether a sweep is needed, so a healthy
     /// fleet sends nothing for sweeps at all.
     pub(super) async fn beat(&self, overdue: &Notify) {
-        let (mut pulse, mut trouble) = (Pulse::default(), Trouble::new("the heartbeat"));
+        let (mut pulse, mut trouble) = (Pulse::start(), Trouble::new("the heartbeat"));
         let interval = Duration::from_millis(self.interval_ms());
         loop {
             let rest = match self.beat_once().await {

@@ -127,7 +127,7 @@ impl Job {
                 drop(reporter);
                 reply.send(Err(kept(error)));
                 settled = state
-                    .settle(ending, &hold.lane, &payload, &mut receipt)
+                    .settle(ending, &hold.lane, &payload, &mut receipt, |_| true)
                     .await;
                 return state.ended(hold.number, ending, &settled);
             }
@@ -196,18 +196,19 @@ impl State {
         Ok(if found { Ended::Done } else { Ended::Gone })
     }
 
-    /// Tries until it is settled or the worker stops.
+    /// Tries until it is settled, the worker stops, or an error is not `worth_retrying`.
     pub(super) async fn settle(
         &self,
         ending: Ending,
         lane: &Lane,
         payload: &Bytes,
         receipt: &mut Receipt<'_>,
+        worth_retrying: fn(&Error) -> bool,
     ) -> Result<Ended> {
         let reporter = Reporter::background(&self.engine.inbox);
         loop {
             let result = self.end(ending, lane, payload, receipt, &reporter).await;
-            if result.is_ok() || !self.engine.rest(RETRY_PAUSE).await {
+            if !result.as_ref().is_err_and(worth_retrying) || !self.engine.rest(RETRY_PAUSE).await {
                 return result;
             }
         }

@@ -69,12 +69,12 @@ impl Ledger {
         copies
     }
 
-    /// Forgets one dropped copy. False if there is none: that payload was never handed out.
-    pub(super) fn take_dropped(&self, lane: &Arc<Lane>, payload: &Bytes) -> bool {
-        let is_it = |_: &u64, entry: &mut Entry| {
-            entry.dropped && Arc::ptr_eq(&entry.lane, lane) && entry.payload == *payload
-        };
-        lock(&self.0).by_number.extract_if(is_it).next().is_some()
+    /// The number of one dropped copy. If there is none, that payload was never handed out.
+    pub(super) fn find_dropped(&self, lane: &Arc<Lane>, payload: &Bytes) -> Option<u64> {
+        lock(&self.0).by_number.iter().find_map(|(number, entry)| {
+            (entry.dropped && Arc::ptr_eq(&entry.lane, lane) && entry.payload == *payload)
+                .then_some(*number)
+        })
     }
 
     /// Forgets the dropped jobs of earlier identities, which sweepers recover.

@@ -8,12 +8,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use redis::{PushKind, cmd};
 use tokio::sync::Notify;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::wakeups::Wakeups;
 use crate::Level;
 use crate::orphan::engine::{Engine, first_time};
 use crate::process::lock;
+use crate::runtime::deadline_after;
 use crate::store::client::decode;
 use crate::store::connection::{Failure, Link};
 
@@ -109,9 +110,12 @@ impl Presence {
 
     /// Reconnects for as long as it is polled. The beats report what goes wrong with Redis.
     pub(super) async fn maintain(&self) {
+        // A doubted connection stays open until there is another, or a partition would look like a crash.
+        let mut latest = None;
         loop {
             match self.establish(self.engine.client.deadline()).await {
                 Ok(link) => {
+                    let link = latest.insert(link);
                     tokio::select! {
                         () = link.broken() => {}
                         () = self.doubted.notified() => {}
@@ -126,7 +130,7 @@ impl Presence {
         }
     }
 
-    /// The connection looks open from here, but not from the primary.
+    /// Replaces a connection that looks open from here, but may not be.
     pub(super) fn doubt(&self) {
         self.doubted.notify_waiters();
     }
@@ -140,7 +144,8 @@ impl Presence {
         let Some(Connected { link, tracks: true }) = lock(&self.current).clone() else {
             return Watch::Unavailable;
         };
-        let deadline = Instant::now() + WATCH_TIMEOUT;
+        // A request that missed its own deadline would close the connection.
+        let deadline = deadline_after(Duration::MAX);
         let exists = async |keys: &[&Bytes]| {
             let mut exists = cmd("EXISTS");
             for key in keys {
@@ -152,10 +157,15 @@ impl Presence {
             }
         };
         let paused = [&self.engine.keys().paused];
-        match tokio::try_join!(exists(queues), exists(&paused)) {
-            Ok((0, _)) => Watch::Armed,
-            Ok(_) => Watch::Filled,
-            Err(_) => Watch::Unavailable,
+        let both = async { tokio::try_join!(exists(queues), exists(&paused)) };
+        match timeout(WATCH_TIMEOUT, both).await {
+            Ok(Ok((0, _))) => Watch::Armed,
+            Ok(Ok(_)) => Watch::Filled,
+            Ok(Err(_)) => Watch::Unavailable,
+            Err(_) => {
+                self.doubt();
+                Watch::Unavailable
+            }
         }
     }
 }

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 use super::job::Ending;
 use super::state::{Lane, State};
 use crate::orphan::engine::Trouble;
-use crate::{Level, Result};
+use crate::{Error, ErrorKind, Level, Result};
 
 const LOOKS_PER_CONFIRM: u32 = 2;
 const SHORTEST_REST: Duration = Duration::from_millis(20);
@@ -32,13 +32,17 @@ impl State {
             };
             self.ledger.keep_dropped_only_of(&identity.lanes);
             let earlier = std::mem::take(&mut strays);
-            let round = async {
-                for lane in &identity.lanes {
-                    self.reconcile_lane(lane, &earlier, &mut strays).await?;
+            let mut round = Ok(());
+            for lane in &identity.lanes {
+                let result = self.reconcile_lane(lane, &earlier, &mut strays).await;
+                let is_away =
+                    matches!(&result, Err(error) if error.kind() == ErrorKind::Unavailable);
+                round = round.and(result);
+                if is_away {
+                    break;
                 }
-                Ok(())
-            };
-            trouble.note(&self.engine, round.await);
+            }
+            trouble.note(&self.engine, round);
         }
     }
 
@@ -51,6 +55,7 @@ impl State {
         let unheld = self.unheld(lane).await?;
         let now = Instant::now();
         let mut seen: HashMap<&Bytes, usize> = HashMap::new();
+        let mut result = Ok(());
         for payload in &unheld {
             let key = (lane.route.list.clone(), payload.clone());
             let copy = seen.entry(payload).or_default();
@@ -60,13 +65,15 @@ impl State {
                 .copied()
                 .unwrap_or(now);
             *copy += 1;
-            if now - since < self.settings.confirm {
-                strays.entry(key).or_default().push(since);
-            } else {
-                self.recover_stray(lane, payload).await?;
+            if now - since >= self.settings.confirm && result.is_ok() {
+                result = self.recover_stray(lane, payload).await;
+                if result.is_ok() {
+                    continue;
+                }
             }
+            strays.entry(key).or_default().push(since);
         }
-        Ok(())
+        result
     }
 
     /// The copies in the list beyond those that are held, newest claim first.
@@ -95,13 +102,18 @@ impl State {
         if self.check_open().is_err() {
             return Ok(());
         }
-        let (ending, why) = if self.ledger.take_dropped(lane, payload) {
-            (Ending::Fail, "it was dropped without an ack")
-        } else {
-            (Ending::Release, "it was claimed but never handed out")
+        let dropped = self.ledger.find_dropped(lane, payload);
+        let (ending, why) = match dropped {
+            Some(_) => (Ending::Fail, "it was dropped without an ack"),
+            None => (Ending::Release, "it was claimed but never handed out"),
         };
-        self.settle(ending, lane, payload, &mut self.engine.receipt())
+        // A move that certainly failed waits for the next round, so that it holds up no other queue.
+        let in_doubt = |error: &Error| error.kind() == ErrorKind::OutcomeUnknown;
+        self.settle(ending, lane, payload, &mut self.engine.receipt(), in_doubt)
             .await?;
+        if let Some(number) = dropped {
+            self.ledger.remove(number);
+        }
         let message = format!(
             "recovered a job of queue {} from this worker: {why}",
             lane.route.queue

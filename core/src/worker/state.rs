@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::Queues;
+use super::gate::Gate;
 use super::ledger::Ledger;
 use super::presence::Presence;
 use super::wakeups::Wakeups;
@@ -78,7 +79,7 @@ impl Drop for Lifeline {
 impl Lifeline {
     pub(super) fn cut(&self) {
         self.0.closing.cancel();
-        self.0.ledger.clear();
+        self.0.leave_gate();
         self.0.engine.stop();
     }
 }
@@ -129,6 +130,12 @@ impl State {
         lock(&self.identity).clone()
     }
 
+    /// Neither this worker nor its jobs hold up the process's other workers any more.
+    fn leave_gate(&self) {
+        Gate::of_this_process().withdraw(&self.nonce);
+        self.ledger.clear();
+    }
+
     /// Only the first caller hears of a failure; the others wait for it to end.
     pub(super) async fn close(&self) -> Result<()> {
         let mut result = Ok(());
@@ -155,7 +162,7 @@ impl State {
             }
             None => Ok(()),
         };
-        self.ledger.clear();
+        self.leave_gate();
         self.presence.disconnect();
         self.engine.close().await;
         self.engine.counted(result)

@@ -25,6 +25,8 @@ struct State {
     rings: u64,
     /// `None` while there may be jobs.
     quiet_until: Option<Instant>,
+    /// The time between looks while it is quiet.
+    pause: Duration,
 }
 
 /// Begun before asking Redis, so that a ring during the look is not lost.
@@ -42,8 +44,9 @@ impl Wakeups {
     /// `None` if asking Redis now would be a waste, unless the caller `must`.
     pub(super) fn look(&self, must: bool) -> Option<Look> {
         let mut state = lock(&self.state);
-        match &mut state.quiet_until {
-            Some(until) if Instant::now() >= *until => *until = Instant::now() + LOOK_AGAIN,
+        let now = Instant::now();
+        match state.quiet_until {
+            Some(until) if now >= until => state.quiet_until = Some(now + state.pause),
             Some(_) if !must => return None,
             _ => {}
         }
@@ -54,7 +57,8 @@ impl Wakeups {
     pub(super) fn found_nothing(&self, look: &Look, watched: bool) {
         let mut state = lock(&self.state);
         if state.rings == look.0 {
-            state.quiet_until = Some(Instant::now() + if watched { LOOK_AGAIN } else { POLL });
+            state.pause = if watched { LOOK_AGAIN } else { POLL };
+            state.quiet_until = Some(Instant::now() + state.pause);
         }
     }
 
