@@ -3,6 +3,7 @@
 
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <valgrind/memcheck.h>
 
 #include "support.h"
 
@@ -90,6 +91,16 @@ static int open_socket(const char *folder, const char *name, char *its_url, bool
   return descriptor;
 }
 
+// A freed object's tasks end a moment later. Until then valgrind takes some of their memory, to
+// which only inner pointers lead, for possibly lost.
+static bool has_wound_down(void) {
+  unsigned long lost, possibly_lost, reachable, suppressed;
+  VALGRIND_DO_QUICK_LEAK_CHECK;
+  VALGRIND_COUNT_LEAKS(lost, possibly_lost, reachable, suppressed);
+  (void)lost, (void)reachable, (void)suppressed;
+  return possibly_lost == 0;
+}
+
 int main(int argc, char **argv) {
   CHECK(argc >= 2);
   replies = fdopen(open_socket(argv[1], "redis.sock", url, false), "r");
@@ -101,6 +112,7 @@ int main(int argc, char **argv) {
     test_idle();
     test_reclaimer();
     test_worker();
+    for (int tries = 0; tries < 100 && !has_wound_down(); tries++) usleep(100000);
   }
   return fclose(replies);
 }

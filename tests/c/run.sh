@@ -38,7 +38,10 @@ cc -std=c99 -D_DEFAULT_SOURCE -DVERSION="\"$(pkg-config --modversion reapkit)\""
   -o "$work/caller" ./*.c "${shared[@]}"
 diff <(sed -n 's/^symbol //p' abi.txt) <(nm -u "$work/caller" | grep -o 'reapkit_.*' | LC_ALL=C sort) ||
   fail "The caller lacks these functions."
-for _ in {1..300}; do redis PING 2>/dev/null && break || sleep 0.1; done
+for _ in {1..300}; do
+  redis PING 2>/dev/null && break
+  sleep 0.1
+done
 valgrind --quiet --error-exitcode=1 --leak-check=full --num-callers=100 --fair-sched=try \
   --suppressions=valgrind.supp "$work/caller" "$work"
 
