@@ -1,0 +1,120 @@
+# frozen_string_literal: true
+
+require_relative "idle_reaper/connections"
+require_relative "idle_reaper/closer"
+require_relative "idle_reaper/ticker"
+
+module Reapkit
+  # Closes connections that have gone unused. It is thread-safe, and a forked child starts with no
+  # connections. A key is a String, or a Symbol, which stands for its name.
+  class IdleReaper
+    FREE_BATCH = Native.method(:batch_free)
+    # Any idle time up to this needs no conversion.
+    SMALL = (2**62) - 1
+    OPENING = :reapkit_opening
+    private_constant :FREE_BATCH, :SMALL, :OPENING
+
+    # The block closes a connection, on a thread of the reaper's. With none, it calls `close`.
+    def initialize(**options, &close)
+      options = Arguments.options(options, on_forgotten: true)
+      @handle = Native.construct(:idle_free) { Native.idle_new(options, _1) }
+      @connections = Connections.new(@handle, close || :close.to_proc)
+      @release = method(:release)
+    end
+
+    # Records that `connection` is about to be used. It replaces any other under this key, which is
+    # then the caller's to close unless `with_connection` opened it. `idle_ms` 0 means never.
+    def touch(key, connection, idle_ms)
+      return if key.instance_of?(String) && idle_ms.instance_of?(Integer) && idle_ms > 0 && idle_ms <= SMALL && # rubocop:disable Style/NumericPredicate
+                Native.idle_refresh(@handle, key, key.bytesize, connection.__id__, idle_ms)
+
+      insert(Arguments.bytes(:key, key), connection, Arguments.integer(:idle_ms, idle_ms))
+    end
+
+    # Yields the key's connection, which `open` makes if there is none: once, however many threads
+    # ask. It stays open while the block runs, and its idle time starts when the last holder leaves.
+    def with_connection(key, open, idle_ms)
+      key = Arguments.bytes(:key, key)
+      Arguments.callable(:open, open)
+      Call.with(@release) do |call|
+        code = Native.idle_hold(@handle, key, key.bytesize, Arguments.integer(:idle_ms, idle_ms), call.out, call.handle)
+        call.await(code) { refuse_to_wait_for_itself(key) }
+        hold = Native::Hold.new(call.pointer)
+        yield hold[:must_open] ? open_for(hold, key, open) : @connections[hold[:connection]]
+      end
+    end
+
+    # Takes out this exact connection, so that the next use opens a new one. If `with_connection`
+    # opened it, it is closed after its last holder. False if the key has another, or none.
+    def discard(key, connection)
+      key = Arguments.bytes(:key, key)
+      !await_closes { Native.idle_discard(@handle, key, key.bytesize, connection.__id__, _1) }.nil?
+    end
+
+    # Closes every connection that has been idle for its time, and returns their keys.
+    def sweep = await_closes { Native.idle_sweep(@handle, _1) }
+
+    # How many keys have a connection or are getting one.
+    def size = Native.idle_len(@handle)
+
+    # Refuses further use, and closes what `with_connection` opened, each after its last holder.
+    def close
+      await_closes { Native.idle_close(@handle, _1) }
+      nil
+    end
+
+    def inspect = "#<#{self.class} size=#{size}>"
+
+    private
+
+    def insert(key, connection, idle_ms)
+      Background.uninterrupted do
+        @connections.keep(connection) { Native.idle_touch(@handle, key, key.bytesize, _1, idle_ms) }
+      ensure
+        tidy
+      end
+      nil
+    end
+
+    def open_for(hold, key, open)
+      opening = Thread.current[OPENING]
+      Thread.current[OPENING] = [*opening, [self, key.b]]
+      connection = open.call
+      connection or raise ArgumentError, "open must return a connection"
+    ensure
+      Thread.handle_interrupt(Background::DEFERRED) do
+        Thread.current[OPENING] = opening
+        @connections.keep(connection) { Native.hold_opened(hold, _1) } if connection
+      end
+    end
+
+    def refuse_to_wait_for_itself(key)
+      raise ArgumentError, "open asked for the connection that it is opening" if Thread.current[OPENING]&.include?([self, key.b])
+    end
+
+    def release(hold)
+      Native.hold_release(hold, nil)
+      tidy
+    end
+
+    # The keys of the batch that the block has a function write, or nil if it wrote none.
+    def await_closes
+      Call.with(FREE_BATCH) do |call|
+        Background.uninterrupted do
+          Native.check(yield(call.out))
+          tidy
+        end
+        call.await(Native.batch_wait(call.pointer, call.handle)) if call.pointer
+        Native::Batch.new(call.pointer).keys if call.pointer
+      end
+    ensure
+      @connections.let_go
+    end
+
+    # Must not be interrupted: a claim without its thread would stop the ticks for good.
+    def tidy
+      Ticker.new(@handle, @connections).start if Native.idle_claim_ticker(@handle)
+      @connections.let_go
+    end
+  end
+end

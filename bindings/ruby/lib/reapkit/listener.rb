@@ -1,0 +1,65 @@
+# frozen_string_literal: true
+
+require "weakref"
+
+module Reapkit
+  # The thread that takes the events of background work. It knows the handlers only weakly, and
+  # ends when their owner has been collected.
+  class Listener
+    FREE_EVENT = Native.method(:event_free)
+    FAULTS = [Exception].freeze
+    RETRY_SECONDS = 1
+    # How long a close waits for a handler that is running.
+    PATIENCE_SECONDS = 5
+
+    def initialize(next_event, handle, handlers)
+      @next_event = Native.method(next_event)
+      @handle = handle
+      @handlers = WeakRef.new(handlers)
+      @lock = Mutex.new
+      @thread = nil
+      @closed = false
+    end
+
+    # Also starts it again in a forked child, which has none of its parent's threads.
+    def start
+      return if @closed || @thread&.alive?
+
+      @lock.synchronize { Background.uninterrupted { @thread = Background.start("events", self) unless @thread&.alive? } }
+    rescue ThreadError => e
+      raise InternalError, "the thread for events could not start: #{e.message}"
+    end
+
+    def resume = @thread && start
+
+    # Follows the close of the handle, and waits for the events that are left.
+    def drain
+      @closed = true
+      @thread&.join(PATIENCE_SECONDS) unless @thread == Thread.current
+    end
+
+    def run
+      take_event while @handlers.weakref_alive?
+    rescue ClosedError, WeakRef::RefError
+      nil
+    end
+
+    def finish; end
+
+    private
+
+    def take_event
+      Call.with(FREE_EVENT) do |call|
+        code = @next_event.call(@handle, Background::LONG_WAIT_MS, call.out, call.handle)
+        call.await(code) { raise WeakRef::RefError unless @handlers.weakref_alive? }
+        @handlers.deliver(call.pointer, FAULTS) if call.pointer
+      end
+    rescue Error => e
+      raise if e.is_a?(ClosedError)
+
+      Log.write(:warn, "events could not be read: #{e.message}")
+      sleep(RETRY_SECONDS)
+    end
+  end
+  private_constant :Listener
+end
