@@ -11,12 +11,12 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
 use super::wakeups::Wakeups;
-use crate::Level;
 use crate::orphan::engine::{Engine, first_time};
 use crate::process::lock;
 use crate::runtime::deadline_after;
 use crate::store::client::decode;
 use crate::store::connection::{Failure, Link};
+use crate::{ErrorKind, Level};
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(50);
 /// Polling stands in at once for a connection that is slower than this.
@@ -30,7 +30,8 @@ pub(super) struct Presence {
     current: Mutex<Option<Connected>>,
     connecting: tokio::sync::Mutex<()>,
     doubted: Notify,
-    warned: AtomicBool,
+    warned_of_subscribing: AtomicBool,
+    warned_of_tracking: AtomicBool,
 }
 
 #[derive(Clone)]
@@ -60,7 +61,8 @@ impl Presence {
             current: Mutex::new(None),
             connecting: tokio::sync::Mutex::new(()),
             doubted: Notify::new(),
-            warned: AtomicBool::new(false),
+            warned_of_subscribing: AtomicBool::new(false),
+            warned_of_tracking: AtomicBool::new(false),
         }
     }
 
@@ -83,15 +85,25 @@ impl Presence {
             .side_link(deadline, on_push)
             .await?;
         if let Some(channel) = &self.channel {
-            link.query(cmd("SUBSCRIBE").arg(&**channel), deadline)
-                .await?;
+            match link.query(cmd("SUBSCRIBE").arg(&**channel), deadline).await {
+                // Redis 8 refuses at `maxmemory`. The beats find it missing, and ask again.
+                Err(Failure::Refused(error)) if error.kind() == ErrorKind::Redis => {
+                    if first_time(&self.warned_of_subscribing) {
+                        let message = format!(
+                            "until this worker can subscribe, its crash takes lease_ms to notice: {error}"
+                        );
+                        self.engine.inbox.log(Level::Warning, message);
+                    }
+                }
+                other => drop(other?),
+            }
         }
         let tracks = match link
             .query(cmd("CLIENT").arg("TRACKING").arg("ON"), deadline)
             .await
         {
             Err(Failure::Refused(error)) => {
-                if first_time(&self.warned) {
+                if first_time(&self.warned_of_tracking) {
                     let message = format!(
                         "idle workers poll their queues, since CLIENT TRACKING is refused: {error}"
                     );

@@ -194,5 +194,5 @@ fn a_waiting_claim_that_is_dropped_takes_nothing_from_the_next() {
     let next = worker.claim(PATIENCE);
     server.push("default", &job("a"));
     ack(&claimed(next));
-    assert_eq!(worker.counters().claimed, 1);
+    assert_eq!(server.held(), NOTHING);
 }

@@ -52,7 +52,7 @@ fn close_waits_for_an_ack_that_is_being_settled() {
     let worker = worker(&proxy.url(), &[]);
     server.push("default", &job("a"));
     let running = claim(&worker);
-    let _cuts = [(); 3].map(|()| proxy.trap(Fault::CutBefore, job("a")));
+    let _cuts = [(); 7].map(|()| proxy.trap(Fault::CutBefore, job("a")));
     let acking = running.ack();
     close(&worker);
     assert!(acking.wait().unwrap());

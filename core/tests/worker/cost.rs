@@ -53,7 +53,10 @@ fn a_fleets_sweeps_do_not_multiply_with_its_size() {
 fn an_idle_worker_sends_a_few_commands_a_second_however_many_threads_wait() {
     let server = Server::start();
     let worker = worker_on(&server.url(), &["a", "b", "c"], &[]);
-    assert!(worker.claim(ms(200)).wait().unwrap().is_none());
+    wait_until("it watches its queues", || {
+        assert!(worker.claim(ms(200)).wait().unwrap().is_none());
+        server.info("tracking_total_keys") != "0"
+    });
     let (monitor, began) = (Monitor::start(&server), Instant::now());
     thread::scope(|scope| {
         for _ in 0..25 {

@@ -35,7 +35,7 @@ fn one_job_that_kills_its_process_dies_and_its_nine_slow_neighbours_finish() {
         lists.is_empty()
     };
     let mut crashes = 0;
-    while !is_done() {
+    while !is_done() && crashes < 10 {
         let mut puppet = Puppet::start(&server.url(), QUICK_CRASH);
         puppet.tell("work");
         wait_until("a crash or the end", || puppet.has_exited() || is_done());

@@ -183,7 +183,8 @@ fn an_owner_that_is_declared_dead_but_not_yet_drained_cannot_claim_or_beat() {
     let worker = worker(&workers_way.url(), &[("lease_ms", 500)]);
     server.push("default", &job("a"));
     let _running = claim(&worker);
-    let sweeper = reclaimer(&sweepers_way.url());
+    let patient = options(&[("timeout_ms", 600_000)]).reclaimer;
+    let sweeper = Reclaimer::new(Some(&sweepers_way.url()), patient).unwrap();
     workers_way.silence();
     let drain = sweepers_way.trap(Fault::HoldRequest, job("a"));
     sweeper.start().unwrap();

@@ -184,7 +184,7 @@ fn at_maxmemory_workers_start_beat_claim_end_jobs_recover_and_close() {
     let server = Server::start();
     server.run(&["CONFIG", "SET", "maxmemory", "1"]);
     assert!(server.try_query::<()>(&["SET", "key", "value"]).is_err());
-    let mut victim = Puppet::holding(&server, &server.url(), "a", QUICK_CRASH);
+    let mut victim = Puppet::holding(&server, &server.url(), "a", SHORT_LEASE);
     server.wait_for_beat(&server.owners()[0]);
     let worker = worker(&server.url(), &[]);
     victim.kill();
@@ -193,4 +193,16 @@ fn at_maxmemory_workers_start_beat_claim_end_jobs_recover_and_close() {
     }
     close(&worker);
     assert_eq!(worker.counters().errors, 0);
+}
+
+#[test]
+fn a_worker_that_started_at_maxmemory_is_not_taken_for_crashed_and_subscribes_once_it_can() {
+    let server = Server::start();
+    server.run(&["CONFIG", "SET", "maxmemory", "1"]);
+    let puppet = Puppet::holding(&server, &server.url(), "a", QUICK_CRASH);
+    puppet.stop();
+    assert_nothing_moves(&reclaimer(&server.url()), ms(500));
+    server.run(&["CONFIG", "SET", "maxmemory", "0"]);
+    puppet.resume();
+    wait_until("it subscribes", || server.info("pubsub_channels") == "1");
 }
