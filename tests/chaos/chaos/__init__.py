@@ -1,0 +1,1 @@
+"""Runs real workers under faults, and holds what happened against the guarantees."""

@@ -1,0 +1,38 @@
+# frozen_string_literal: true
+
+# Loaded by a real Sidekiq process.
+require "json"
+require "sidekiq"
+require "reapkit/sidekiq"
+
+# Writes the process's ledger file.
+module Ledger
+  FILE = File.open(ENV.fetch("CHAOS_LEDGER"), "a")
+
+  def self.note(*words) = FILE.syswrite("#{Time.now.to_f} #{words.join(" ")}\n")
+
+  def self.handler(event) = ->(job) { note(event, job.jid, job.owner, job.count) }
+end
+
+# Sleeps, and if it is poisonous kills its process.
+class ChaosJob
+  include Sidekiq::Worker
+
+  def perform(sleep_ms, poisonous)
+    Ledger.note("start", jid)
+    sleep(sleep_ms / 1000.0)
+    if poisonous
+      Ledger.note("crash", jid)
+      Process.kill(:KILL, Process.pid)
+    end
+    Ledger.note("finish", jid)
+  end
+end
+
+Sidekiq.configure_server do |config|
+  config.logger.level = :warn
+  options = JSON.parse(ENV.fetch("CHAOS_OPTIONS"), symbolize_names: true)
+  handlers = { on_recovered: Ledger.handler("recovered"), on_death: Ledger.handler("death") }
+  Reapkit::Sidekiq.install(config, **options, **handlers)
+  config.on(:startup) { Ledger.note("ready") }
+end
