@@ -1,7 +1,8 @@
 # The idle reaper against an ETS table. Run it with `make -C bindings/elixir bench`.
 #
 # Each line: name, baseline, reapkit, unit, then the median, lowest and highest ratio of the
-# rounds. A ratio above 1 is in reapkit's favour.
+# rounds. A ratio above 1 is in reapkit's favour. Each swept row has a process of its own, so the
+# VM needs `+P 2000000` and 2 GB.
 defmodule Bench do
   alias Reapkit.IdleReaper
 
@@ -44,7 +45,7 @@ defmodule Bench do
 
   defp sweep(name, rows, rounds) do
     table = start()
-    pids = for _ <- 1..100_000, do: spawn(fn -> Process.sleep(:infinity) end)
+    pids = for _ <- 1..rows, do: spawn(:erlang, :hibernate, [:erlang, :exit, [:normal]])
     for side <- [:ets, :reapkit], do: fill(side, table, rows, pids)
     report(name, "ms", rounds, fn side -> time(fn -> sweep_once(side, table) end) / 1.0e6 end)
 

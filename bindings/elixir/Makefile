@@ -40,4 +40,4 @@ $(PLT): Makefile | build
 bench:
 	@$(ROOT)/scripts/need rust c elixir
 	@MIX_ENV=prod mix compile >&2
-	@elixir -pa _build/prod/lib/reapkit/ebin $(ROOT)/bench/elixir/idle.exs
+	@elixir --erl "+P 2000000" -pa _build/prod/lib/reapkit/ebin $(ROOT)/bench/elixir/idle.exs

@@ -74,8 +74,7 @@ defmodule Reapkit.IdleReaperTest do
             do: :binary.copy("k", size)
 
     model = :ets.new(:model, [:set])
-    supervisor = c.supervisor
-    pid = Connection.open(supervisor)
+    pid = Connection.open(c.supervisor)
 
     for key <- keys do
       :ets.insert(model, {key})

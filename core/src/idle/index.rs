@@ -11,10 +11,11 @@ use arc_swap::{ArcSwapOption, Guard};
 use super::row::Row;
 
 const SHARD_BITS: u32 = 6;
-const BRANCH_BITS: u32 = 3;
+/// Narrow branches keep the leaves full, which saves more memory than the added depth costs.
+const BRANCH_BITS: u32 = 2;
 const BRANCHES: usize = 1 << BRANCH_BITS;
 /// A larger leaf is split, while there are bits left to split it by.
-const LEAF_ROWS: usize = 16;
+const LEAF_ROWS: usize = 32;
 
 /// The hash is repeated here, so that a search reads no row but the one that it wants.
 type Slot<K, C> = (u64, Arc<Row<K, C>>);

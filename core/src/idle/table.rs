@@ -100,6 +100,17 @@ impl<K, C> Table<K, C> {
         self.rows().closes.closer()
     }
 
+    /// Each row's connection, for a host that can tell the dead ones faster when it has them all.
+    pub fn connections(&self) -> Vec<C>
+    where
+        C: Clone,
+    {
+        let mut connections = Vec::with_capacity(self.len());
+        let index = &self.rows().index;
+        index.for_each(|row| connections.extend(row.connection().cloned()));
+        connections
+    }
+
     /// Shows a garbage collector each row that the table keeps, once. `visit` must not call the
     /// table, and other calls but the two waits must be paused, as under an interpreter's lock.
     /// Whatever keeps a hold, a batch or a closer must also keep the table's owner reachable.

@@ -127,3 +127,17 @@ fn dropping_the_table_wakes_its_ticker() {
     drop(table);
     assert!(wait.wait(Duration::ZERO));
 }
+
+#[test]
+fn queued_waits_for_the_closes_of_earlier_calls() {
+    let table = table();
+    drop(open(&table, 1, 60_000));
+    assert_eq!(table.connections(), [1]);
+    drop(table.discard(KEY, |_| true).unwrap());
+    assert_eq!(table.connections(), [0; 0]);
+
+    let queued = table.queued();
+    assert!(!queued.wait(Duration::ZERO));
+    assert_eq!(closed(&table), [1]);
+    assert!(queued.wait(Duration::ZERO));
+}

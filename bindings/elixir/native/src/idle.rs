@@ -101,8 +101,15 @@ fn idle_touch<'a>(name: Term<'a>, key: Term<'a>, pid: Term<'a>, idle_ms: Term<'a
 /// The keys whose closes it queued, or `[]` unless they are wanted.
 #[rustler::nif(schedule = "DirtyCpu")]
 fn idle_sweep<'a>(env: Env<'a>, reaper: &Reaper, wants_keys: bool) -> Term<'a> {
-    let swept = reaper.table.sweep_alive(|pid| pid.is_alive(env));
-    match swept {
+    // In the order of their pids, processes lie close together in memory, and each is asked once.
+    let order = |pid: &LocalPid| pid.encode(env).as_c_arg();
+    let mut dead = reaper.table.connections();
+    dead.sort_unstable_by_key(order);
+    dead.dedup_by_key(|pid| order(pid));
+    dead.retain(|pid| !pid.is_alive(env));
+
+    let is_alive = |pid: &LocalPid| dead.binary_search_by_key(&order(pid), order).is_err();
+    match reaper.table.sweep_alive(is_alive) {
         Ok(batch) if wants_keys => Vec::from_iter(batch.rows().map(|row| row.key())).encode(env),
         _ => Term::list_new_empty(env),
     }
