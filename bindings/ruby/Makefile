@@ -16,20 +16,20 @@ lib:
 	@mv lib/reapkit/libreapkit.new lib/reapkit/libreapkit.$(SUFFIX)
 
 tools:
-	@$(NEED) redis sidekiq sidekiq7
+	@$(NEED) redis sidekiq sidekiq7 faketime
 
 test: lib tools
-	$(RUN) test/*_test.rb
+	MT_CPU=4 $(RUN) test/*_test.rb
 
 lint:
 	@$(NEED) ruby rubocop
 	rubocop --format quiet --config .rubocop.yml . $(ROOT)/examples/ruby
-	ruby -e 'load Gem.bin_path("rbs", "rbs")' -- -r logger -I sig validate --silent
+	ruby -e 'load Gem.bin_path("rbs", "rbs")' -- -I sig validate --silent
 
 dist:
 	@$(NEED) rust c ruby
 	cargo build --quiet --release -p reapkit-ffi
 	ruby pack.rb $(TARGET)/release/libreapkit_ffi.$(SUFFIX) $(ROOT)/dist
 
-test-packages: dist tools
-	CARGO_TARGET_DIR=$(TARGET) $(RUN) test/packages/*_test.rb
+test-packages: lib dist tools
+	$(RUN) test/packages/*_test.rb

@@ -29,7 +29,8 @@ module Reapkit
   # The idle time for a configured timeout: nil gives ten minutes, 0 stays 0, and anything else is
   # at least `floor_ms`.
   def self.idle_ms(timeout_ms, floor_ms)
-    timeout = FFI::MemoryPointer.new(:uint64).write_uint64(Arguments.integer(:timeout_ms, timeout_ms)) unless timeout_ms.nil?
+    timeout = FFI::MemoryPointer.new(:uint64) unless timeout_ms.nil?
+    timeout&.write_uint64(Arguments.integer(:timeout_ms, timeout_ms))
     Native.idle_ms(timeout, Arguments.integer(:floor_ms, floor_ms))
   end
 end

@@ -48,6 +48,8 @@ class ReapkitTest < Minitest::Test
     result
   end
 
+  def assert_refuses(name, &) = assert_includes(assert_raises(ArgumentError, &).message, name)
+
   def logged
     log = StringIO.new
     Reapkit.logger = Logger.new(log)

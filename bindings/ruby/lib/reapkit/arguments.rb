@@ -24,12 +24,15 @@ module Reapkit
 
       def text(name, value)
         text = bytes(name, value)
-        raise ArgumentError, "#{name} must be UTF-8 with no NUL" if !text.encoding.ascii_compatible? || text.include?("\0")
+        return text if text.encoding.ascii_compatible? && !text.include?("\0")
 
-        text
+        raise ArgumentError, "#{name} must be UTF-8 with no NUL"
       end
 
-      def url(url) = url.nil? ? nil : text(:url, defined?(URI::Generic) && url.is_a?(URI::Generic) ? url.to_s : url)
+      def url(url)
+        url = url.to_s if defined?(URI::Generic) && url.is_a?(URI::Generic)
+        text(:url, url) unless url.nil?
+      end
 
       def flag(name, value)
         [true, false].include?(value) ? value : raise(ArgumentError, "#{name} must be true or false")

@@ -40,11 +40,10 @@ module Reapkit
     private
 
     def dead_set_limits
-      limits = {
-        dead_max_jobs: settings[:dead_max_jobs].to_i,
-        dead_timeout_ms: (settings[:dead_timeout_in_seconds].to_f * 1000).round
-      }
-      limits.select { |_, limit| limit.positive? }
+      jobs, seconds = %i[dead_max_jobs dead_timeout_in_seconds].map do |name|
+        @config.respond_to?(name) ? @config.public_send(name) : settings[name]
+      end
+      { dead_max_jobs: jobs.to_i, dead_timeout_ms: (seconds.to_f * 1000).round }.select { |_, limit| limit.positive? }
     end
 
     def redis_options(given)

@@ -89,7 +89,9 @@ module Reapkit
     end
 
     def refuse_to_wait_for_itself(key)
-      raise ArgumentError, "open asked for the connection that it is opening" if Thread.current[OPENING]&.include?([self, key.b])
+      return unless Thread.current[OPENING]&.include?([self, key.b])
+
+      raise ArgumentError, "open asked for the connection that it is opening"
     end
 
     def release(hold)

@@ -25,7 +25,11 @@ module Reapkit
     def start
       return if @closed || @thread&.alive?
 
-      @lock.synchronize { Background.uninterrupted { @thread = Background.start("events", self) unless @thread&.alive? } }
+      @lock.synchronize do
+        Background.uninterrupted do
+          @thread = Background.start("events", self) unless @thread&.alive?
+        end
+      end
     rescue ThreadError => e
       raise InternalError, "the thread for events could not start: #{e.message}"
     end

@@ -61,7 +61,9 @@ module Reapkit
     def construct(url, queues, options)
       names = queue_names(queues).map { FFI::MemoryPointer.from_string(Arguments.text("a name in queues", _1)) }
       weights = array(:uint64, queues.values.map { Arguments.integer("a weight in queues", _1) }) if queues.is_a?(Hash)
-      Native.construct(:worker_free) { Native.worker_new(url, array(:pointer, names), weights, names.size, options, _1) }
+      Native.construct(:worker_free) do |out|
+        Native.worker_new(url, array(:pointer, names), weights, names.size, options, out)
+      end
     end
 
     def queue_names(queues)

@@ -9,7 +9,7 @@ require "tmpdir"
 class Server
   PROGRAM = ENV.fetch("REAPKIT_TEST_SERVER", "redis-server")
 
-  attr_reader :port, :folder
+  attr_reader :port, :folder, :pid
 
   def self.free_port = TCPServer.open("127.0.0.1", 0) { _1.addr[1] }
 
@@ -45,7 +45,8 @@ class Server
     @port = Server.free_port
     listen = @tls ? ["port 0", "tls-port #{port}", *@tls.server_config] : ["port #{port}"]
     file = File.join(folder, "server.conf")
-    File.write(file, ["bind 127.0.0.1", "dir #{folder}", 'save ""', "unixsocket \"#{socket}\"", *listen, *config].join("\n"))
+    File.write(file,
+               ["bind 127.0.0.1", "dir #{folder}", 'save ""', "unixsocket \"#{socket}\"", *listen, *config].join("\n"))
     @pid = spawn(PROGRAM, file, *("--sentinel" if sentinel), %i[out err] => log)
     until File.read(log).match?(/ready to accept|Sentinel ID/i)
       return false if Process.wait(@pid, Process::WNOHANG)

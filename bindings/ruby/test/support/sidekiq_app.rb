@@ -26,6 +26,8 @@ Sidekiq.configure_server do |config|
   config.on(:quiet) { record "quiet" }
   config.on(:startup) { record "version #{Sidekiq::VERSION}" }
   options = { crash_ms: 500 }
+  after_install = nil
   eval(ENV.fetch("SETUP"), binding, __FILE__, __LINE__) # rubocop:disable Security/Eval
   Reapkit::Sidekiq.install(config, **options)
+  after_install&.call
 end

@@ -75,7 +75,9 @@ module Reapkit
 
         def sentinels(given)
           shared = { username: given[:sentinel_username], password: given[:sentinel_password] }.compact
-          given[:sentinels].map { |sentinel| shared.merge(sentinel.is_a?(Hash) ? symbolize(sentinel) : from_url(sentinel)) }
+          given[:sentinels].map do |sentinel|
+            shared.merge(sentinel.is_a?(Hash) ? symbolize(sentinel) : from_url(sentinel))
+          end
         end
 
         def from_url(url)

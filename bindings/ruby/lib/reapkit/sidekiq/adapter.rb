@@ -39,9 +39,9 @@ module Reapkit
 
       # Bad settings raise here, which stops Sidekiq before it takes a job.
       def start
-        return @config.capsules.each_value { fetcher(_1).open } if capsules?
+        return @config.capsules.each_value { fetcher(_1).worker } if capsules?
 
-        @host.settings[:fetch] = fetcher(nil).tap(&:open)
+        @host.settings[:fetch] = fetcher(nil).tap(&:worker)
       end
 
       def fetcher(capsule)

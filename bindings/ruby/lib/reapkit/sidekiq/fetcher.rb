@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 module Reapkit
+  # The objects that Sidekiq calls.
   module Sidekiq
     # A job as Sidekiq's processor wants it. Nothing here waits for Redis: the worker keeps each
     # ending until it is settled, and its close waits for them.
@@ -32,14 +33,14 @@ module Reapkit
         @worker = nil
       end
 
-      def open = @lock.synchronize { @worker ||= @make_worker.call }
+      def worker = @lock.synchronize { @worker ||= @make_worker.call }
 
       def retrieve_work
-        worker = @worker || self.open or return idle
+        claimer = @worker || worker or return idle
         thread = Thread.current
         @units[thread] = nil
         fail_abandoned if @units.size > @concurrency
-        @units[thread] = worker.claim
+        @units[thread] = claimer.claim
       end
 
       # Only these: other capsules may still be running. Sidekiq 6 passes its options too.

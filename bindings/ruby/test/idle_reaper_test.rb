@@ -1,0 +1,208 @@
+# frozen_string_literal: true
+
+require "test_helper"
+
+class IdleReaperTest < ReapkitTest
+  def test_a_touch_that_races_the_sweep_keeps_its_connection_or_finds_it_taken
+    closes = Queue.new
+    idle = reaper { closes << _1 }
+    100.times do |round|
+      idle.touch("k", round, 1)
+      sleep 0.001
+      sweeping = Thread.new { idle.sweep }
+      Thread.pass if round.odd?
+      idle.touch("k", round, HOUR)
+
+      assert_equal [sweeping.value.size, 1], [closes.size, idle.size]
+      closes.clear
+    end
+  end
+
+  def test_a_late_close_leaves_the_keys_new_connection_alone
+    began, go_on = Array.new(2) { Queue.new }
+    old, new = Array.new(2) { Connection.new }
+    idle = reaper(tick_ms: 1) { |connection| (began << true) && go_on.pop && connection.close }
+    idle.touch("k", old, 1)
+    began.pop
+    idle.touch("k", new, HOUR)
+    go_on << true
+    eventually { old.closed }
+
+    assert_equal [[], nil, 1], [idle.sweep, new.closed, idle.size]
+  end
+
+  def test_the_idle_time_starts_when_a_long_hold_ends
+    closed_at = left_at = nil
+    idle = reaper(tick_ms: 1) { closed_at = now }
+    idle.with_connection("k", -> { Object.new }, 50) { sleep(0.5) && left_at = now }
+
+    assert_operator eventually { closed_at } - left_at, :>=, 0.05
+  end
+
+  def test_a_connection_touched_with_an_hour_and_then_50_ms_closes_after_50_ms
+    closed_at = nil
+    idle = reaper(tick_ms: 1) { closed_at = now }
+    idle.touch("k", :connection, HOUR)
+    touched_at = now
+    idle.touch("k", :connection, 50)
+
+    assert_operator eventually { closed_at } - touched_at, :>=, 0.05
+  end
+
+  def test_idle_times_past_the_largest_integer_never_close
+    idle = reaper
+    [2**62, (2**64) - 1, 2**200].each { |idle_ms| 2.times { idle.touch(idle_ms.to_s, :connection, idle_ms) } }
+
+    assert_equal [[], 3], [idle.sweep, idle.size]
+  end
+
+  def test_closes_that_hang_raise_or_touch_hold_up_no_other
+    log = logged
+    hang = closing(Queue.new)
+    closed = []
+    idle = reaper(tick_ms: 5) do |number|
+      hang.pop if number == 10
+      raise Exception, "broken" if number == 20 # rubocop:disable Lint/RaiseException
+
+      idle.touch("later", 100, 1) if number == 30
+      closed << number
+    end
+    100.times { idle.touch("key #{_1}", _1, 1) }
+    eventually { closed.size == 99 }
+
+    assert_equal (0..100).to_a - [10, 20], closed.sort
+    assert_match(/key 10 hangs/, log)
+    assert_match(/key 20 raised Exception: broken/, log)
+  end
+
+  def test_a_jump_of_the_wall_clock_changes_nothing
+    offset = File.join(server.folder, "offset").tap { File.write(_1, "+0") }
+    env = { "LD_PRELOAD" => Dir["/usr/lib/**/faketime/libfaketimeMT.so.1"].fetch(0), "FAKETIME_NO_CACHE" => "1",
+            "FAKETIME_TIMESTAMP_FILE" => offset, "FAKETIME_DONT_FAKE_MONOTONIC" => "1" }
+
+    assert_equal "[2, []]\n", ruby(<<~RUBY, offset, env: env)
+      idle = Reapkit::IdleReaper.new
+      idle.touch("k", Object.new, 3_600_000)
+      before = Time.now
+      File.write(ARGV[0], "+2d")
+      p [((Time.now - before) / 86_400).round, idle.sweep]
+    RUBY
+  end
+
+  def test_one_off_keys_and_dropped_reapers_leave_nothing_behind
+    threads, descriptors, connections = JSON.parse(ruby(<<~RUBY))
+      Reapkit.logger = Logger.new(nil)
+      Dummy = Class.new { def close; end }
+      count = -> { [Thread.list.size, Dir.children("/dev/fd").size, ObjectSpace.each_object(Dummy).count] }
+      before = count.call
+      kept = Reapkit::IdleReaper.new
+      20_000.times { kept.touch(_1.to_s, Dummy.new, 1) }
+      kept.sweep until kept.size.zero?
+      1_000.times do |n|
+        idle = Reapkit::IdleReaper.new { idle.size }
+        idle.touch("k", Dummy.new, 3_600_000)
+        GC.start if (n % 100).zero?
+      end
+      left = -> { GC.start || count.call.zip(before).map { _1 - _2 } }
+      200.times { left.call.max < 10 ? break : sleep(0.05) }
+      p left.call
+    RUBY
+
+    # Ruby's collector is conservative, and may keep a few.
+    assert_operator [threads, connections].max, :<, 10
+    assert_equal 0, descriptors
+  end
+
+  def test_many_callers_open_once_and_a_failed_open_lets_the_next_try
+    idle = reaper
+    opens = 0
+    open = -> { sleep(0.02) && (opens += 1) == 1 ? raise(IOError) : Connection.new }
+    held = Array.new(8) { Thread.new { hold_or_error(idle, open) } }.map(&:value)
+
+    assert_equal [2, 1, 1], [opens, held.grep(IOError).size, held.grep(Connection).uniq(&:object_id).size]
+  end
+
+  def test_holders_that_are_killed_at_any_point_let_go
+    opened = []
+    idle = reaper(tick_ms: 1)
+    open = -> { Thread.handle_interrupt(Object => :never) { Connection.new.tap { opened << _1 } } }
+    200.times do |round|
+      holder = Thread.new { loop { idle.with_connection("k", open, 1) { Thread.pass } } }
+      (round % 7).times { Thread.pass }
+      holder.kill.join
+    end
+
+    eventually { idle.size.zero? }
+    refute_empty opened
+  end
+
+  def test_a_hold_that_outlives_the_reaper_is_closed_when_it_ends
+    idle = reaper
+    connection = Connection.new
+    idle.with_connection(:k, -> { connection }, 0) do
+      idle.close
+      refute connection.closed
+    end
+
+    eventually { connection.closed }
+    assert_raises(Reapkit::ClosedError) { idle.touch("k", connection, 1) }
+  end
+
+  def test_a_closed_key_is_logged_without_its_password
+    log = logged
+    idle = reaper
+    idle.touch("amqp://user:secret@broker/\n", Connection.new, 1)
+    eventually { idle.sweep.any? }
+
+    assert_includes log, 'amqp://***@broker/\n'
+  end
+
+  def test_bad_arguments_are_refused_by_name
+    idle = reaper
+    idle.touch("k", :connection, HOUR)
+    [-1, 1.5, nil, "1"].each { |bad| assert_refuses("idle_ms") { idle.touch("k", :connection, bad) } }
+    [nil, 7, "k" * 100_000].each { |bad| assert_refuses("key") { idle.touch(bad, :connection, 1) } }
+    [nil, -> {}].each { |bad| assert_refuses("open") { idle.with_connection("new", bad, 1) { flunk } } }
+    assert_refuses("open") do
+      idle.with_connection("new", lambda {
+                                    idle.with_connection("new", lambda {
+                                                                  1
+                                                                }, 1) { _1 }
+                                  }, 1) { flunk }
+    end
+    assert_equal 1, idle.size
+  end
+
+  def test_no_publish_to_a_real_broker_fails_and_its_client_list_empties
+    opens = 0
+    idle = reaper(tick_ms: 1)
+    open = -> { TCPSocket.new("127.0.0.1", server.port).tap { opens += 1 } }
+    redis.ping
+    sweeper = Thread.new { idle.sweep until Thread.current[:done] }
+    locks = Array.new(4) { Mutex.new }
+    Array.new(16) { |n| Thread.new { 60.times { publish(idle, n % 4, open, locks) } } }.each(&:join)
+    eventually { redis.client(:list).size == 1 }
+    sweeper.tap { _1[:done] = true }.join
+
+    assert_equal 16 * 60, redis.get("published").to_i
+    assert_operator opens, :>, 4
+  end
+
+  private
+
+  def reaper(...) = closing(Reapkit::IdleReaper.new(...))
+
+  def hold_or_error(idle, open)
+    idle.with_connection("k", open, HOUR, &:itself)
+  rescue IOError => e
+    e
+  end
+
+  # A bare socket, since a client would hide a close by connecting again.
+  def publish(idle, key, open, locks)
+    idle.with_connection("broker #{key}", open, 1) do |socket|
+      locks[key].synchronize { socket.write("INCR published\r\n") && socket.readline }
+    end
+    sleep(rand * 0.03)
+  end
+end
