@@ -80,7 +80,8 @@ fn a_job_that_is_claimed_during_close_is_given_back_and_not_handed_out() {
 fn a_close_that_cannot_reach_redis_fails_and_the_jobs_are_recovered() {
     let server = Server::start();
     let proxy = Proxy::start(server.port());
-    let worker = worker(&proxy.url(), &[("crash_ms", 200), ("timeout_ms", 500)]);
+    let worker = worker(&proxy.url(), &[("crash_ms", 200), ("timeout_ms", 1_000)]);
+    wait_until("it has registered", || server.owners().len() == 1);
     server.push("default", &job("a"));
     let _running = claim(&worker);
     proxy.refuse();

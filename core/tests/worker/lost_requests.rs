@@ -12,6 +12,7 @@ const ENDINGS: [(Ending, usize, u64); 3] =
 fn warm_worker(server: &Server, settings: Settings) -> (Proxy, Worker) {
     let proxy = Proxy::start(server.port());
     let worker = worker(&proxy.url(), settings);
+    wait_until("it has registered", || server.owners().len() == 1);
     server.push("default", &job("warm-up"));
     for (end, ..) in ENDINGS.iter().rev() {
         assert!(end(&claim(&worker)).wait().unwrap());
@@ -69,7 +70,7 @@ fn an_ending_whose_reply_comes_too_late_happens_once() {
 fn an_ack_that_fails_is_settled_later_and_its_dropped_job_does_not_run_again() {
     for fault in [Fault::CutBefore, Fault::CutAfter] {
         let server = Server::start();
-        let (proxy, worker) = warm_worker(&server, &[("timeout_ms", 400), ("confirm_ms", 1)]);
+        let (proxy, worker) = warm_worker(&server, &[("timeout_ms", 1_000), ("confirm_ms", 1)]);
         (0..2).for_each(|_| server.push("default", &job("a")));
         let (first, _twin) = (claim(&worker), claim(&worker));
         let _lost = proxy.trap(fault, job("a"));
