@@ -11,7 +11,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum ErrorKind {
     /// A bad argument or option, or one past a limit. Nothing was sent.
     InvalidArgument,
-    /// Redis could not be reached in time. The call had no effect.
+    /// Redis could not be reached in time. The call had no effect, but for the moves that a sweep
+    /// had already made.
     Unavailable,
     /// A request was sent, and Redis stayed out of reach: it took effect once or not at all.
     OutcomeUnknown,

@@ -5,8 +5,9 @@ local function drain(route, jobs, crash)
   if length < size or redis.call('LINDEX', route.list, '0') ~= jobs.payloads[1] then
     return { length, {} }
   end
-  for i, payload in ipairs(redis.call('LRANGE', route.list, '0', size - 1)) do
-    if payload ~= jobs.payloads[i] then
+  local found, expected = redis.call('LRANGE', route.list, '0', size - 1), jobs.payloads
+  for i = 2, size do
+    if found[i] ~= expected[i] then
       return { length, {} }
     end
   end

@@ -9,9 +9,13 @@ function signs.field()
   return redis.call('HEXISTS', key(), arg()) == 1
 end
 
--- keys  one that exists
-function signs.key()
-  return redis.call('EXISTS', key()) == 1
+-- keys  some, of which one exists; args  how many
+function signs.any_key()
+  local names = {}
+  for i = 1, number() do
+    names[i] = key()
+  end
+  return redis.call('EXISTS', unpack(names)) > 0
 end
 
 -- keys  a set of hashes' names; args  a pattern for those names, their prefix, a field that one has

@@ -11,6 +11,14 @@ local function arg()
   return ARGV[args_read]
 end
 
+local function other_keys()
+  return unpack(KEYS, keys_read + 1)
+end
+
+local function other_args()
+  return unpack(ARGV, args_read + 1)
+end
+
 -- An empty argument reads as nil.
 local function number()
   return tonumber(arg())

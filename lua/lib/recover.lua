@@ -1,5 +1,6 @@
 -- Puts judged jobs where they belong. The caller removes them from their private list afterwards.
 local KEPT_MS = '259200000' -- 72 hours: counts, last-run marks and death notices
+local DIGITS = { '1', '2', '3', '4' } -- Redis is slow to format a Lua number
 
 -- keys  private list, public queue, dead set, death notices
 -- args  threshold, dead_max_jobs or '', dead_timeout_ms or '', the queue's name, the owner or ''
@@ -52,12 +53,16 @@ end
 
 -- Splits jobs by verdict, and raises if a key that they go to has the wrong type.
 local function sort_out(route, jobs, verdicts)
-  local requeued, killed, kill_counts = {}, {}, {}
-  for i, count in ipairs(verdicts) do
-    if count < 0 then
-      killed[#killed + 1], kill_counts[#killed + 1] = jobs.payloads[i], -count
-    else
-      requeued[#requeued + 1] = jobs.payloads[i]
+  local requeued, killed, kill_counts = jobs.payloads, {}, {}
+  if math.min(unpack(verdicts)) < 0 then
+    requeued = {}
+    for i, count in ipairs(verdicts) do
+      if count < 0 then
+        table.insert(killed, jobs.payloads[i])
+        table.insert(kill_counts, -count)
+      else
+        table.insert(requeued, jobs.payloads[i])
+      end
     end
   end
   if requeued[1] then
@@ -90,7 +95,7 @@ local function recover(route, jobs, crash)
     mark_last_runs(route, jobs, verdicts)
   end
   for counter, count in pairs(counts) do
-    redis.call('SET', counter, count, 'PX', KEPT_MS)
+    redis.call('SET', counter, DIGITS[count] or count, 'PX', KEPT_MS)
   end
   if killed[1] then
     bury(route, killed, kill_counts, now)

@@ -6,12 +6,14 @@
 -- args  a string with '1' for each job that has a counter and '0' for each without, the payloads
 local function read_jobs()
   local has_counter = arg()
-  local payloads, counters, counter_keys = {}, {}, {}
-  for i = 1, #has_counter do
-    payloads[i] = arg()
-    if has_counter:byte(i) == 49 then
-      counters[i] = key()
-      counter_keys[#counter_keys + 1] = counters[i]
+  local payloads, counter_keys = { other_args() }, { other_keys() }
+  local counters = counter_keys
+  if #counter_keys < #payloads then
+    local position = 0
+    counters = {}
+    for i in has_counter:gmatch('()1') do
+      position = position + 1
+      counters[i] = counter_keys[position]
     end
   end
   return { payloads = payloads, counters = counters, counter_keys = counter_keys }
@@ -43,21 +45,20 @@ end
 local function judge(jobs, threshold, crash)
   local stored = jobs.counter_keys[1] and redis.call('MGET', unpack(jobs.counter_keys))
   local verdicts, counts, position = {}, {}, 0
-  for i, payload in ipairs(jobs.payloads) do
+  for i = 1, #jobs.payloads do
     local counter, count = jobs.counters[i], 0
     if counter then
       position = position + 1
       count = crash and crash.counted[counter] -- copies in one crash count once
       if not count then
-        count = counts[counter] or stored_count(stored[position]) + (jobs.previewed and jobs.previewed[i] or 0)
-        count = count + 1
+        count = 1 + (counts[counter] or stored_count(stored[position]) + (jobs.previewed and jobs.previewed[i] or 0))
         counts[counter] = count
         if crash then
           crash.counted[counter] = count
         end
       end
     end
-    local killed = count > threshold and not (crash and crash.spares(payload))
+    local killed = count > threshold and not (crash and crash.spares(jobs.payloads[i]))
     verdicts[i] = killed and -count or count
   end
   return verdicts, counts

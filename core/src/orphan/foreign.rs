@@ -38,7 +38,10 @@ impl Fence {
             .steady_ms()
             .text(&self.public_name);
         match &self.sign {
-            Sign::Key(key) => request.text("key").key(&keys.prefixed(key)),
+            Sign::AnyKey(names) => request
+                .text("any_key")
+                .number(names.len() as u64)
+                .keys(names.iter().map(|name| keys.prefixed(name))),
             Sign::Field { hash, field } => {
                 request.text("field").key(&keys.prefixed(hash)).text(field)
             }
@@ -148,14 +151,19 @@ impl Engine {
         }))
     }
 
-    /// A wrong reading would look for the wrong heartbeat, so one that is in doubt is none.
+    /// A wrong reading would move jobs to the wrong queue, so one that is in doubt is none.
     async fn read_name<'a>(&self, layout: Layout, name: &'a str) -> Result<Option<Reading<'a>>> {
         let bare = name.strip_prefix(&self.keys().prefix).unwrap_or_default();
         let mut readings = (layout.scheme().read)(bare);
         if readings.len() > 1 {
             let names: Vec<&str> = readings.iter().map(|reading| reading.queue).collect();
             let mut known = self.known_queues(&names).await?.into_iter();
-            readings.retain(|_| known.next().unwrap_or(false));
+            if known.as_slice().contains(&true) {
+                readings.retain(|_| known.next().unwrap_or(false));
+            }
+        }
+        if readings.len() > 1 {
+            readings.retain(|reading| reading.likely);
         }
         Ok(readings.pop().filter(|_| readings.is_empty()))
     }

@@ -44,6 +44,7 @@ fn in_every_form_of_name_a_live_owner_keeps_its_job_and_a_dead_ones_returns_to_t
         ("::1", NONCE),
         ("2001:db8::7", NONCE),
         ("fe80::1%eth0", NONCE),
+        ("zone:web", NONCE),
     ];
     for (queue, (host, nonce)) in queues.iter().flat_map(|q| owners.map(|owner| (q, owner))) {
         for (list, owner, signs) in name_forms(queue, host, nonce) {

@@ -12,23 +12,29 @@ pub(super) const SCHEME: Scheme = Scheme {
     read: |key| read(key).unwrap_or_default(),
 };
 
-/// A name may hold colons, and so may a host that is an IPv6 address: each split is a reading.
+/// A full IPv6 address has eight.
+const MOST_HOST_PARTS: usize = 16;
+
+/// A name may hold colons, and so may a host: each split is a reading.
 fn read(key: &str) -> Option<Vec<Reading<'_>>> {
     let whole = key.strip_prefix("working:queue:")?;
     let mut rest = whole;
     pop(&mut rest, ':', is_nonce);
     pop(&mut rest, ':', is_pid)?;
-    let readings = rest.rmatch_indices(':').filter_map(|(at, _)| {
-        let (queue, host, owner) = (rest.get(..at)?, rest.get(at + 1..)?, whole.get(at + 1..)?);
-        let is_host = !host.is_empty() && (!host.contains(':') || is_ipv6(host));
-        (is_host && !queue.is_empty()).then(|| Reading {
-            queue,
-            owner: owner.into(),
-            sign: Sign::Key(format!(
-                "reliable-fetcher-heartbeat-{}",
-                owner.replace(':', "-")
-            )),
-        })
+    let splits: Vec<(&str, &str, &str)> = rest
+        .rmatch_indices(':')
+        .take(MOST_HOST_PARTS)
+        .filter_map(|(at, _)| Some((rest.get(..at)?, rest.get(at + 1..)?, whole.get(at + 1..)?)))
+        .filter(|(queue, host, _)| !queue.is_empty() && !host.is_empty())
+        .collect();
+    // The heartbeat of any reading keeps the list, so a wrong one cannot take a live worker's jobs.
+    let heartbeat = |owner: &str| format!("reliable-fetcher-heartbeat-{}", owner.replace(':', "-"));
+    let sign = Sign::AnyKey(splits.iter().map(|(.., owner)| heartbeat(owner)).collect());
+    let readings = splits.into_iter().map(|(queue, host, owner)| Reading {
+        queue,
+        owner: owner.into(),
+        sign: sign.clone(),
+        likely: !host.contains(':') || is_ipv6(host),
     });
     Some(readings.collect())
 }

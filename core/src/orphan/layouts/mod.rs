@@ -19,12 +19,14 @@ pub(super) struct Reading<'a> {
     pub(super) queue: &'a str,
     pub(super) owner: String,
     pub(super) sign: Sign,
+    /// Decides between readings where the set of queues does not.
+    pub(super) likely: bool,
 }
 
 /// What is in Redis while an owner lives. `lua/lib/foreign.lua` looks for it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Sign {
-    Key(String),
+    AnyKey(Vec<String>),
     Field {
         hash: String,
         field: &'static str,

@@ -35,6 +35,7 @@ fn read_wurk(mut rest: &str) -> Option<Reading<'_>> {
         None => Reading {
             queue: rest,
             owner: format!("{host}:{pid}"),
+            likely: true,
             sign: Sign::Member {
                 set: "processes",
                 begins: format!("{host}:{pid}:"),
@@ -60,5 +61,6 @@ fn by_identity(queue: &str, identity: String) -> Reading<'_> {
             field: HEARTBEAT_FIELD,
         },
         owner: identity,
+        likely: true,
     }
 }
