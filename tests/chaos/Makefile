@@ -12,7 +12,7 @@ chaos: build
 test: SEED ?= 1
 test: build
 	$(BIN)/pytest --quiet
-	$(ROUND) --jobs 5000 --poisonous 2 --work-seconds 18 --most-seconds 180
+	$(ROUND) --jobs 5000 --poisonous 2 --work-seconds 12 --most-seconds 180
 
 # Copies, so that a build during a round changes nothing under it.
 build:

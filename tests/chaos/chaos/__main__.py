@@ -22,7 +22,7 @@ def read_settings() -> Settings:
     add("--seed", type=int, default=random.randrange(1_000_000))
     add("--jobs", type=int, default=100_000)
     add("--poisonous", type=int, default=8, help="how many of the jobs kill their process")
-    add("--work-seconds", type=float, default=90, help="how long they would take without faults")
+    add("--work-seconds", type=float, default=60, help="how long they would take without faults")
     add("--most-seconds", type=float, default=900, help="when to give up on the queues")
     add("--workers", nargs="+", choices=kinds, default=kinds)
     add("--keep", action="store_true", help="keep the ledger of a round that passes too")

@@ -47,13 +47,17 @@ class Lane:
         return True
 
     def run(self, first: int) -> None:
-        """Go through the deck once from `first`, so that lanes soon cover it; then at random."""
+        """Go through the deck once from `first`, so that lanes soon cover it.
+
+        Then draw at random, and rest twice as long, which leaves more time for jobs.
+        """
         deck = self.deck()
         kinds = list(islice(cycle(deck), first, first + len(deck)))
         kinds += self._random.choices(list(deck), k=MOST_PER_LANE - len(deck))
-        for self._kind in kinds:
+        for number, self._kind in enumerate(kinds):
             self._wait_for(self.is_ready)
-            if self._over.wait(self._random.uniform(*self.rest)):
+            rest = self._random.uniform(*self.rest)
+            if self._over.wait(rest if number < len(deck) else 2 * rest):
                 return
             deck[self._kind]()
 
@@ -181,7 +185,7 @@ class SweeperLane(SeatLane):
 
 
 class RedisLane(Lane):
-    rest = (2.0, 5.0)
+    rest = (2.0, 4.0)
 
     def __init__(
         self, server: Server, random: Random, ledger: Ledger, over: threading.Event

@@ -34,8 +34,13 @@ class Process:
     def has_booted(self) -> bool:
         return not self._program.keeps_ledger or self._file.stat().st_size > 0
 
+    @property
+    def status(self) -> int | None:
+        """Negative for a signal."""
+        return self._child.poll()
+
     def has_ended(self) -> bool:
-        return self._child.poll() is not None
+        return self.status is not None
 
     def signal(self, number: signal.Signals) -> None:
         self._child.send_signal(number)
@@ -97,5 +102,5 @@ class Seat:
                 # Sidekiq itself refuses to boot while Redis is out of reach.
                 self._stopping.wait(1)
             elif not process.was_killed:
-                self._ledger.exits.append(process.name)
+                self._ledger.exits.append(f"{process.name} (status {process.status})")
             self._start()
