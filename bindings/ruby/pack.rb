@@ -31,7 +31,7 @@ end
 
 # Copying through `core/lua` turns that link into files.
 def copy_crates
-  patterns = ["Cargo.lock", "core/lua/**/*.lua", *CRATES.map { "#{_1}/{Cargo.toml,build.rs,src/**/*.rs}" }]
+  patterns = ["Cargo.lock", "core/lua/**/*.lua", *CRATES.map { "#{_1}/{Cargo.toml,build.rs,src/**/*.*}" }]
   Dir.glob(patterns, base: ROOT).each { copy(File.join(ROOT, _1), File.join("rust", _1)) }
   workspace = File.read(File.join(ROOT, "Cargo.toml")).sub(/^members = \[.*?\]/m, "members = #{CRATES}")
   File.write("rust/Cargo.toml", workspace)

@@ -82,7 +82,7 @@ class HeaderTest < ReapkitTest
     case type.strip
     when "const char *" then %i[pointer string]
     when "const void *" then %i[pointer buffer_in]
-    when /\*/ then %i[pointer]
+    when /\*/ then %i[pointer uintptr_t]
     when /\Areapkit_/ then %i[int32]
     else [TYPES.fetch(type.strip)]
     end

@@ -160,16 +160,11 @@ class IdleReaperTest < ReapkitTest
   def test_bad_arguments_are_refused_by_name
     idle = reaper
     idle.touch("k", :connection, HOUR)
-    [-1, 1.5, nil, "1"].each { |bad| assert_refuses("idle_ms") { idle.touch("k", :connection, bad) } }
+    [-1, 1.5, nil, "1", true, false, [1]].each { |bad| assert_refuses("idle_ms") { idle.touch("k", :connection, bad) } }
     [nil, 7, "k" * 100_000].each { |bad| assert_refuses("key") { idle.touch(bad, :connection, 1) } }
     [nil, -> {}].each { |bad| assert_refuses("open") { idle.with_connection("new", bad, 1) { flunk } } }
-    assert_refuses("open") do
-      idle.with_connection("new", lambda {
-                                    idle.with_connection("new", lambda {
-                                                                  1
-                                                                }, 1) { _1 }
-                                  }, 1) { flunk }
-    end
+    recursive = -> { idle.with_connection("new", -> { :connection }, 1, &:itself) }
+    assert_refuses("open") { idle.with_connection("new", recursive, 1) { flunk } }
     assert_equal 1, idle.size
   end
 

@@ -63,7 +63,7 @@ class OrphanReclaimTest < ReapkitTest
     Reapkit::OrphanReclaim::THRESHOLD.times { orphan(job("a")) }
     calls.clear
 
-    assert orphan(job("a"))
+    kill(job("a"))
     death, block, poison, *metrics = calls
     fields = { jid: "a", klass: "Mail", count: 4, queue: "default" }
     assert_equal [:death, JSON.parse(job("a")), "orphaned 4 times"], death
@@ -77,7 +77,7 @@ class OrphanReclaimTest < ReapkitTest
     @config.super_fetch_callback = ->(*) { raise NotImplementedError, "block" }
     redis.set("super_fetch:recovered:a", 3)
 
-    assert orphan(job("a"))
+    kill(job("a"))
     assert_equal %w[handler block], @config.errors
     assert_equal [:death, :poison, :reaper_reclaimed, "jobs.recovered.fetch", "jobs.poison"], calls.map(&:first)
   end
@@ -91,7 +91,7 @@ class OrphanReclaimTest < ReapkitTest
 
   def test_a_dead_job_that_ruby_cannot_parse_still_reaches_the_handlers
     redis.set("super_fetch:recovered:a", 3)
-    orphan(%({"jid":"a","class":"Mail","args":#{"[" * 200}#{"]" * 200}}))
+    kill(%({"jid":"a","class":"Mail","args":#{"[" * 200}#{"]" * 200}}))
 
     assert_equal({ "jid" => "a", "class" => "Mail", "queue" => "default", "args" => [] }, calls.assoc(:death)[1])
   end
@@ -102,7 +102,8 @@ class OrphanReclaimTest < ReapkitTest
     ruby("Reapkit::Reclaimer.new(ARGV[0], threshold: 0).reclaim('held', 'queue:default', ARGV[1])", server.url,
          job("a"))
 
-    assert_equal "a", eventually { calls.assoc(:death) }[1]["jid"]
+    eventually { calls.assoc("jobs.poison") }
+    assert_equal "a", calls.assoc(:death)[1]["jid"]
   end
 
   def test_the_other_keys_of_the_redis_config_are_taken_over
@@ -115,9 +116,8 @@ class OrphanReclaimTest < ReapkitTest
   end
 
   def test_what_cannot_be_taken_over_is_refused_without_its_password
-    [{ url: "redis://:a secret@127.0.0.1" }, { url: server.url, password: lambda {
-                                                                            "secret"
-                                                                          } }, { nodes: [] }].each do |bad|
+    block = -> { "secret" }
+    [{ url: "redis://:a secret@127.0.0.1" }, { url: server.url, password: block }, { nodes: [] }].each do |bad|
       @config.redis_config = bad
       error = assert_raises(ArgumentError) { reclaim }
 
@@ -131,6 +131,12 @@ class OrphanReclaimTest < ReapkitTest
   def calls = Wurk::CALLS
 
   def reclaim = @reclaim ||= closing(Reapkit::OrphanReclaim.new(@config))
+
+  # The thread for other processes' kills may be the one that takes the notice.
+  def kill(payload)
+    assert orphan(payload)
+    eventually { calls.assoc("jobs.poison") }
+  end
 
   def orphan(payload)
     redis.lpush("held", payload)

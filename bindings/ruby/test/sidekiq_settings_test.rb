@@ -103,7 +103,9 @@ module SidekiqSettingsTests
     printed = with_config({ url: server.url }, <<~RUBY)
       config.error_handlers << ->(error, *) { puts error.message }
       config.death_handlers << ->(*) { raise "first" } << ->(job, error) { puts job["jid"], error.class }
-      p Reapkit::OrphanReclaim.new(config, threshold: 0).call("held", "queue:default", #{job("a").dump})
+      done = Queue.new
+      reclaim = Reapkit::OrphanReclaim.new(config, threshold: 0, on_death: done.method(:push))
+      p reclaim.call("held", "queue:default", #{job("a").dump}).tap { done.pop }
     RUBY
 
     assert_equal %w[first a Reapkit::OrphanedError true], printed.split

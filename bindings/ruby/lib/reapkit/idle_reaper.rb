@@ -9,7 +9,7 @@ module Reapkit
   # connections. A key is a String, or a Symbol, which stands for its name.
   class IdleReaper
     FREE_BATCH = Native.method(:batch_free)
-    # Any idle time up to this needs no conversion.
+    # A mask that leaves unchanged only the non-negative integers that need no conversion.
     SMALL = (2**62) - 1
     OPENING = :reapkit_opening
     private_constant :FREE_BATCH, :SMALL, :OPENING
@@ -18,6 +18,7 @@ module Reapkit
     def initialize(**options, &close)
       options = Arguments.options(options, on_forgotten: true)
       @handle = Native.construct(:idle_free) { Native.idle_new(options, _1) }
+      @address = @handle.address # A number is quicker for ffi to pass than a pointer.
       @connections = Connections.new(@handle, close || :close.to_proc)
       @release = method(:release)
     end
@@ -25,10 +26,13 @@ module Reapkit
     # Records that `connection` is about to be used. It replaces any other under this key, which is
     # then the caller's to close unless `with_connection` opened it. `idle_ms` 0 means never.
     def touch(key, connection, idle_ms)
-      return if key.instance_of?(String) && idle_ms.instance_of?(Integer) && idle_ms > 0 && idle_ms <= SMALL && # rubocop:disable Style/NumericPredicate
-                Native.idle_refresh(@handle, key, key.bytesize, connection.__id__, idle_ms)
+      return if key.instance_of?(String) && (idle_ms & SMALL) == idle_ms &&
+                Native.idle_refresh(@address, key, key.bytesize, connection.__id__, idle_ms)
 
       insert(Arguments.bytes(:key, key), connection, Arguments.integer(:idle_ms, idle_ms))
+    rescue NoMethodError, TypeError
+      Arguments.integer(:idle_ms, idle_ms) # Checking its class only now keeps the usual touch fast.
+      raise
     end
 
     # Yields the key's connection, which `open` makes if there is none: once, however many threads

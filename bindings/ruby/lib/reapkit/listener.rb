@@ -1,7 +1,5 @@
 # frozen_string_literal: true
 
-require "weakref"
-
 module Reapkit
   # The thread that takes the events of background work. It knows the handlers only weakly, and
   # ends when their owner has been collected.
@@ -15,7 +13,7 @@ module Reapkit
     def initialize(next_event, handle, handlers)
       @next_event = Native.method(next_event)
       @handle = handle
-      @handlers = WeakRef.new(handlers)
+      @handlers = Weak.new(handlers)
       @lock = Mutex.new
       @thread = nil
       @closed = false
@@ -43,8 +41,8 @@ module Reapkit
     end
 
     def run
-      take_event while @handlers.weakref_alive?
-    rescue ClosedError, WeakRef::RefError
+      loop { take_event }
+    rescue ClosedError, Weak::Gone
       nil
     end
 
@@ -53,10 +51,11 @@ module Reapkit
     private
 
     def take_event
+      @handlers.check
       Call.with(FREE_EVENT) do |call|
         code = @next_event.call(@handle, Background::LONG_WAIT_MS, call.out, call.handle)
-        call.await(code) { raise WeakRef::RefError unless @handlers.weakref_alive? }
-        @handlers.deliver(call.pointer, FAULTS) if call.pointer
+        call.await(code) { @handlers.check }
+        @handlers.get.deliver(call.pointer, FAULTS) if call.pointer
       end
     rescue Error => e
       raise if e.is_a?(ClosedError)

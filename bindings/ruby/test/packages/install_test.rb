@@ -35,7 +35,7 @@ class InstallTest < ReapkitTest
 
   def test_bundler_installs_from_a_git_url
     forget_our_crates
-    File.write("#{@home}/Gemfile", "gem 'reapkit', git: 'file://#{repository}'\n")
+    File.write("#{@home}/Gemfile", "gem 'reapkit', git: 'file://#{repository}', glob: 'bindings/ruby/*.gemspec'\n")
     run_command({ **build_env, "GEM_HOME" => user_gems }, "bundle", "install", chdir: @home, seconds: 1200)
 
     assert_works "-rbundler/setup"

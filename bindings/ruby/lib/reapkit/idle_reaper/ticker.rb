@@ -1,7 +1,5 @@
 # frozen_string_literal: true
 
-require "weakref"
-
 module Reapkit
   class IdleReaper
     # The thread that runs the ticks and hands out the closes. It knows the connections only weakly,
@@ -11,7 +9,7 @@ module Reapkit
 
       def initialize(handle, connections)
         @handle = handle
-        @connections = WeakRef.new(connections)
+        @connections = Weak.new(connections)
         @stopped = false
       end
 
@@ -23,10 +21,10 @@ module Reapkit
       end
 
       def run
-        take_duty while @connections.weakref_alive?
+        loop { take_duty }
       rescue ClosedError
         @stopped = true
-      rescue WeakRef::RefError
+      rescue Weak::Gone
         nil
       end
 
@@ -39,7 +37,7 @@ module Reapkit
       def take_duty
         Call.with(FREE_DUTY) do |call|
           code = Native.idle_next_duty(@handle, Background::LONG_WAIT_MS, call.out, call.handle)
-          call.await(code) { raise WeakRef::RefError unless @connections.weakref_alive? }
+          call.await(code) { @connections.check }
           perform(Native::Duty.new(call.pointer), call) if call.pointer
         end
       end
@@ -47,7 +45,7 @@ module Reapkit
       def perform(duty, call)
         case duty[:kind]
         when Native::DUTY_CLOSE
-          closer = Closer.new(duty, @connections.__getobj__)
+          closer = Closer.new(duty, @connections.get)
           call.take { closer.start }
         when Native::DUTY_REPORT_HUNG
           Log.write(:warn, "closing the connection #{Closer.masked_key(duty)} hangs; other closes go ahead of it")

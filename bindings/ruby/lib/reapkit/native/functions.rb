@@ -21,7 +21,7 @@ module Reapkit
     declare :idle_ms, %i[pointer uint64], :uint64
     declare :idle_new, %i[pointer pointer]
     declare :idle_touch, %i[pointer buffer_in size_t uint64 uint64]
-    declare :idle_refresh, %i[pointer buffer_in size_t uint64 uint64], :bool
+    declare :idle_refresh, %i[uintptr_t buffer_in size_t uint64 uint64], :bool
     declare :idle_discard, %i[pointer buffer_in size_t uint64 pointer]
     declare :idle_sweep, %i[pointer pointer], waits: true
     declare :idle_len, %i[pointer], :size_t
