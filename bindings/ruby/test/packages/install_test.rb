@@ -38,7 +38,8 @@ class InstallTest < ReapkitTest
     File.write("#{@home}/Gemfile", "gem 'reapkit', git: 'file://#{repository}', glob: 'bindings/ruby/*.gemspec'\n")
     run_command({ **build_env, "GEM_HOME" => user_gems }, "bundle", "install", chdir: @home, seconds: 1200)
 
-    assert_works "-rbundler/setup"
+    # The user's folder stands in for the system's, in which the test must not install.
+    assert_works "-e", "Gem.paths = { 'GEM_HOME' => Gem.user_dir }; require 'bundler/setup'"
   end
 
   private
