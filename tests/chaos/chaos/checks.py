@@ -22,11 +22,11 @@ def wrong_deaths(ledger: Ledger) -> Iterator[str]:
         yield f"{jid} is poisonous, but not dead"
     for jid in sorted(notices.keys() - ledger.dead.keys()):
         yield f"{jid} is not dead, but its death was notified"
-    for jid, died_at in sorted(ledger.dead.items()):
-        notice = notices.get(jid)
-        if notice is None:
-            yield f"{jid} is dead, and no handler was told"
-        elif notice.count <= THRESHOLD:
+    for jid, group in ledger.untold():
+        yield f"{jid} is dead, and no handler of the group {group} was told"
+    for jid in sorted(notices.keys() & ledger.dead.keys()):
+        notice, died_at = notices[jid], ledger.dead[jid]
+        if notice.count <= THRESHOLD:
             yield f"{jid} died at recovery {notice.count}, before its last run"
         elif jid not in ledger.poisonous and not excuses.lone_last_run_was_hit(notice, died_at):
             holder = ledger.process_of(notice.pid, died_at)

@@ -2,13 +2,13 @@
 
 Each process appends lines to a file of its own, one write for each:
 
-    TIME ready
+    TIME ready GROUP                   the group of its death handler
     TIME start JID
     TIME finish JID
     TIME ack JID true|false|error      Sidekiq does not tell
     TIME crash JID                     a poisonous job is about to kill the process
     TIME recovered JID OWNER COUNT
-    TIME death JID OWNER COUNT
+    TIME death JID OWNER COUNT GROUP
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import product
 
 REDIS = "redis"
 
@@ -56,6 +57,7 @@ class Notice:
     pid: int
     """Of the job's last holder."""
     count: int
+    group: str
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,7 @@ class Ledger:
     faults: list[Fault] = field(default_factory=list)
     runs: list[Run] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
+    groups: set[str] = field(default_factory=set)
     dead: dict[str, float] = field(default_factory=dict)
     """The dead set at the end: when each jid died."""
     private_lists: list[str] = field(default_factory=list)
@@ -89,6 +92,8 @@ class Ledger:
             stamp, *words = line.split()
             time = float(stamp)
             match words:
+                case ["ready", group]:
+                    self.groups.add(group)
                 case ["start", jid]:
                     self.runs.append(Run(jid, process, time))
                     runs.setdefault(jid, []).append(self.runs[-1])
@@ -97,12 +102,17 @@ class Ledger:
                 case ["ack", jid, answer]:
                     run = next(run for run in runs[jid] if run.ack is None)
                     run.ack, run.ack_at = answer, time
-                case ["death", jid, owner, count]:
-                    self.notices.append(Notice(jid, int(owner.split(":")[-2]), int(count)))
-                case ["ready"] | ["crash", _] | ["recovered", _, _, _]:
+                case ["death", jid, owner, count, group]:
+                    self.notices.append(Notice(jid, int(owner.split(":")[-2]), int(count), group))
+                case ["crash", _] | ["recovered", *_]:
                     pass
                 case _:
                     raise ValueError(f"{process} wrote {line!r}")
+
+    def untold(self) -> list[tuple[str, str]]:
+        """Each dead job with each group that has not been told of it."""
+        told = {(notice.jid, notice.group) for notice in self.notices}
+        return sorted(set(product(self.dead, self.groups)) - told)
 
     def process_of(self, pid: int, time: float) -> str | None:
         """The latest to have had this pid by then; the system uses them again."""

@@ -67,9 +67,7 @@ class Round:
             self._enqueue()
             self._make_faults(self._start_lanes(running))
             self._settle()
-        for seat in self._seats:
-            for process in seat.processes:
-                self._ledger.read(process.name, process.lines())
+        self._read(self._ledger)
         return self._result
 
     def _random(self, purpose: str) -> Random:
@@ -144,13 +142,14 @@ class Round:
         deadline = time.monotonic() + SETTLING
         while True:
             lists, dead = self._server.lists(), self._server.dead()
-            if (not lists and dead.keys() <= self._notified()) or time.monotonic() > deadline:
+            if time.monotonic() > deadline or not (lists or self._read(Ledger(dead=dead)).untold()):
                 break
-            time.sleep(TICK)
+            time.sleep(5 * TICK)
         self._ledger.dead = dead
         self._ledger.private_lists = [key for key in lists if not key.startswith("queue:")]
 
-    def _notified(self) -> set[str]:
-        processes = [process for seat in self._seats for process in seat.processes]
-        lines = (line for process in processes for line in process.lines() if " death " in line)
-        return {line.split()[2] for line in lines if line.endswith("\n")}
+    def _read(self, ledger: Ledger) -> Ledger:
+        for seat in self._seats:
+            for process in seat.processes:
+                ledger.read(process.name, process.lines())
+        return ledger

@@ -9,6 +9,7 @@ import subprocess
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from random import SystemRandom
 from typing import Any
@@ -83,7 +84,9 @@ class Server:
         self._client.delete("ballast")
 
     def queued(self) -> int:
-        return sum(self._client.llen(f"queue:{queue}") for queue in QUEUES)
+        """With those that wait for their last run."""
+        lists = product(["queue:", "reapkit:1:aside:"], QUEUES)
+        return sum(self._client.llen(prefix + queue) for prefix, queue in lists)
 
     def lists(self) -> list[str]:
         """Every list, at one instant. Whatever its name, it holds jobs that are not done."""

@@ -4,11 +4,11 @@ import time
 from contextlib import suppress
 
 import reapkit
-from notes import OPTIONS, note
+from notes import GROUP, OPTIONS, note
 
 with reapkit.Reclaimer(None, **OPTIONS) as reclaimer:
     reclaimer.start()
-    note("ready")
+    note("ready", GROUP)
     while True:
         with suppress(reapkit.Error):
             reclaimer.sweep()

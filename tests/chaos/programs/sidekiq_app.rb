@@ -7,11 +7,12 @@ require "reapkit/sidekiq"
 
 # Writes the process's ledger file.
 module Ledger
+  GROUP = "sidekiq"
   FILE = File.open(ENV.fetch("CHAOS_LEDGER"), "a")
 
   def self.note(*words) = FILE.syswrite("#{Time.now.to_f} #{words.join(" ")}\n")
 
-  def self.handler(event) = ->(job) { note(event, job.jid, job.owner, job.count) }
+  def self.handler(event) = ->(job) { note(event, job.jid, job.owner, job.count, GROUP) }
 end
 
 # Sleeps, and if it is poisonous kills its process.
@@ -33,6 +34,6 @@ Sidekiq.configure_server do |config|
   config.logger.level = :warn
   options = JSON.parse(ENV.fetch("CHAOS_OPTIONS"), symbolize_names: true)
   handlers = { on_recovered: Ledger.handler("recovered"), on_death: Ledger.handler("death") }
-  Reapkit::Sidekiq.install(config, **options, **handlers)
-  config.on(:startup) { Ledger.note("ready") }
+  Reapkit::Sidekiq.install(config, group: Ledger::GROUP, **options, **handlers)
+  config.on(:startup) { Ledger.note("ready", Ledger::GROUP) }
 end

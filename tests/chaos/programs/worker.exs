@@ -3,6 +3,9 @@ defmodule Chaos do
 
   alias Reapkit.{Job, Worker}
 
+  # Shared with Python, so that either may take a notice.
+  @group "default"
+
   def main do
     {:ok, _} = Application.ensure_all_started(:reapkit)
 
@@ -13,12 +16,13 @@ defmodule Chaos do
 
     options = [
       queues: "CHAOS_QUEUES" |> System.fetch_env!() |> String.split(",") |> Map.new(&{&1, 1}),
+      group: @group,
       on_recovered: &note(["recovered", &1.jid, &1.owner, &1.count]),
-      on_death: &note(["death", &1.jid, &1.owner, &1.count])
+      on_death: &note(["death", &1.jid, &1.owner, &1.count, @group])
     ]
 
     {:ok, worker} = Worker.start_link(options ++ limits)
-    note(["ready"])
+    note(["ready", @group])
 
     for _ <- 1..String.to_integer(System.fetch_env!("CHAOS_THREADS")) do
       spawn_link(fn -> consume(worker) end)

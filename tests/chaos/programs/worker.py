@@ -7,7 +7,7 @@ import threading
 import time
 
 import reapkit
-from notes import OPTIONS, note
+from notes import GROUP, OPTIONS, note
 
 
 def perform(job: reapkit.Job) -> None:
@@ -36,7 +36,7 @@ def consume(worker: reapkit.Worker) -> None:
 
 
 worker = reapkit.Worker(None, dict.fromkeys(os.environ["CHAOS_QUEUES"].split(","), 1), **OPTIONS)
-note("ready")
+note("ready", GROUP)
 for _ in range(int(os.environ["CHAOS_THREADS"]) - 1):
     threading.Thread(target=consume, args=(worker,)).start()
 consume(worker)

@@ -37,7 +37,7 @@ def run(process, start, finish=None, ack=None, jid="j"):
     return Run(jid, process, start, finish, ack, finish if ack else None)
 
 
-def breaches(check, *entries, **fields):
+def breaches(check, *entries, groups=("g",), **fields):
     def only(kind):
         return [entry for entry in entries if isinstance(entry, kind)]
 
@@ -45,6 +45,7 @@ def breaches(check, *entries, **fields):
     ledger = Ledger(
         {"j"}, lives=lives, faults=only(Fault), runs=only(Run), notices=only(Notice), **fields
     )
+    ledger.groups = set(groups)
     return len(list(check(ledger)))
 
 
@@ -116,7 +117,7 @@ def test_a_second_run_is_a_breach(entries):
     assert breaches(checks.second_runs, *entries) == 1
 
 
-DIED = Notice("j", PIDS["a"], THRESHOLD + 1)
+DIED = Notice("j", PIDS["a"], THRESHOLD + 1, "g")
 DEAD = {"j": 20}
 
 
@@ -126,9 +127,13 @@ def test_a_poisonous_job_must_be_dead_and_notified():
     assert breaches(checks.wrong_deaths, poisonous={"j"}) == 1
 
 
+def test_each_group_must_be_told_of_a_death():
+    assert breaches(checks.wrong_deaths, DIED, groups=["g", "h"], poisonous={"j"}, dead=DEAD) == 1
+
+
 def test_a_notice_must_be_true_and_not_early():
     assert breaches(checks.wrong_deaths, DIED) == 1
-    early = Notice("j", PIDS["a"], THRESHOLD)
+    early = Notice("j", PIDS["a"], THRESHOLD, "g")
     assert breaches(checks.wrong_deaths, early, poisonous={"j"}, dead=DEAD) == 1
 
 
@@ -182,10 +187,11 @@ def test_a_round_that_missed_a_kind_of_fault_or_a_worker_fails():
 
 def test_a_file_is_read_up_to_a_line_that_a_kill_cut_short():
     ledger = Ledger()
-    lines = "1 ready\n2 start j\n3 finish j\n4 ack j false\n5 death k ::1:7:f 3\n6 start j\n7 fin"
+    lines = "1 ready g\n2 start j\n3 finish j\n4 ack j false\n5 death k ::1:7:f 3 g\n6 start j\n7"
     ledger.read("a", lines.splitlines(keepends=True))
     assert ledger.runs == [Run("j", "a", 2, 3, "false", 4), Run("j", "a", 6)]
-    assert ledger.notices == [Notice("k", 7, 3)]
+    assert ledger.notices == [Notice("k", 7, 3, "g")]
+    assert ledger.groups == {"g"}
 
 
 def test_a_pid_that_was_used_again_names_the_process_of_that_time():
