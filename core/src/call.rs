@@ -34,10 +34,12 @@ struct Progress<T> {
     result: oneshot::Receiver<Result<T>>,
     finished: bool,
     events: Option<Events>,
-    /// Takes a result that nobody is waiting for any more.
-    salvage: fn(T),
+    salvage: Salvage<T>,
     _waiting: Option<oneshot::Sender<()>>,
 }
+
+/// Takes a result that nobody is waiting for any more.
+type Salvage<T> = Option<Arc<dyn Fn(T) + Send + Sync>>;
 
 struct Events {
     channel: mpsc::Receiver<Message>,
@@ -52,20 +54,22 @@ pub(crate) type Abandoned = oneshot::Receiver<()>;
 /// The end of a [`Call`] that its result is given to.
 pub(crate) struct Reply<T> {
     sender: oneshot::Sender<Result<T>>,
-    salvage: fn(T),
+    salvage: Salvage<T>,
 }
 
 impl<T> Reply<T> {
     pub(crate) fn send(self, result: Result<T>) {
-        if let Err(Ok(unwanted)) = self.sender.send(result) {
-            (self.salvage)(unwanted);
+        if let Err(Ok(unwanted)) = self.sender.send(result)
+            && let Some(salvage) = self.salvage
+        {
+            salvage(unwanted);
         }
     }
 }
 
 impl<T: Send + 'static> Call<T> {
     fn open(
-        salvage: fn(T),
+        salvage: Salvage<T>,
         events: Option<Events>,
         waiting: Option<oneshot::Sender<()>>,
     ) -> (Self, Reply<T>) {
@@ -74,7 +78,7 @@ impl<T: Send + 'static> Call<T> {
             result,
             finished: false,
             events,
-            salvage,
+            salvage: salvage.clone(),
             _waiting: waiting,
         };
         (Self(Local::new(progress)), Reply { sender, salvage })
@@ -82,7 +86,7 @@ impl<T: Send + 'static> Call<T> {
 
     /// A call that someone else will answer.
     pub(crate) fn pending() -> (Self, Reply<T>) {
-        Self::open(drop, None, None)
+        Self::open(None, None, None)
     }
 
     /// A call with events, that someone else will answer. Unread events go to `inbox`.
@@ -94,7 +98,7 @@ impl<T: Send + 'static> Call<T> {
             declines_deaths: false,
             inbox: inbox.clone(),
         };
-        let (call, reply) = Self::open(drop, Some(events), None);
+        let (call, reply) = Self::open(None, Some(events), None);
         (call, reply, Reporter::to_caller(sender, inbox))
     }
 
@@ -123,12 +127,15 @@ impl<T: Send + 'static> Call<T> {
         call.driven_by(async move { reply.send(work.await) })
     }
 
-    pub(crate) fn spawn_waiting<F>(salvage: fn(T), work: impl FnOnce(Abandoned) -> F) -> Self
+    pub(crate) fn spawn_waiting<F>(
+        salvage: impl Fn(T) + Send + Sync + 'static,
+        work: impl FnOnce(Abandoned) -> F,
+    ) -> Self
     where
         F: Future<Output = Result<T>> + Send + 'static,
     {
         let (waiting, abandoned) = oneshot::channel();
-        let (call, reply) = Self::open(salvage, None, Some(waiting));
+        let (call, reply) = Self::open(Some(Arc::new(salvage)), None, Some(waiting));
         let work = work(abandoned);
         call.driven_by(async move { reply.send(work.await) })
     }
@@ -248,8 +255,10 @@ impl Drop for Events {
 impl<T> Drop for Progress<T> {
     fn drop(&mut self) {
         self.result.close();
-        if let Ok(Ok(unwanted)) = self.result.try_recv() {
-            (self.salvage)(unwanted);
+        if let Ok(Ok(unwanted)) = self.result.try_recv()
+            && let Some(salvage) = &self.salvage
+        {
+            salvage(unwanted);
         }
     }
 }

@@ -53,6 +53,8 @@ pub(crate) struct Engine {
     pub(super) moving: RwLock<()>,
     /// Rung when this process has killed a job in the background.
     pub(super) killed: Notify,
+    /// Shared by each death notice that `next_event` is taking or has handed out.
+    pub(super) taken_elsewhere: Arc<RwLock<()>>,
     pub(super) notice_trouble: Mutex<Trouble>,
     pub(super) sweeping: AtomicBool,
     receipts: Receipts,
@@ -69,6 +71,7 @@ impl Engine {
             closed: CancellationToken::new(),
             moving: RwLock::new(()),
             killed: Notify::new(),
+            taken_elsewhere: Arc::default(),
             notice_trouble: Mutex::new(Trouble::new("reading death notices")),
             sweeping: AtomicBool::new(false),
             receipts: Receipts::default(),

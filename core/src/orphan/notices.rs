@@ -5,10 +5,11 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use redis::{Cmd, cmd};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::engine::Engine;
 use super::payload::Labels;
@@ -22,6 +23,8 @@ use crate::{Call, Error, ErrorKind, Event, Level, Local, Recovery, Result};
 /// A taken notice is free again once its taker has been quiet for this long.
 const LAPSE_MS: u64 = 10_000;
 const RENEW_EVERY: Duration = Duration::from_secs(2);
+/// How long a call waits for a notice that `next_event` took first.
+const HANDLER_PATIENCE: Duration = Duration::from_secs(2);
 const POLL_EVERY: Duration = Duration::from_secs(1);
 /// All of a group's processes share one consumer, so that consumers do not pile up.
 const CONSUMER: &str = "reapkit";
@@ -81,7 +84,11 @@ impl Engine {
                         return;
                     }
                 }
-                Ok(None) => return,
+                Ok(None) => {
+                    // Bounded, since the handler that is waited for may be the one that is calling.
+                    let _ = timeout(HANDLER_PATIENCE, self.taken_elsewhere.write()).await;
+                    return;
+                }
                 Err(error) => {
                     let message = format!("death notices could not be read, and are kept: {error}");
                     return reporter
@@ -94,8 +101,9 @@ impl Engine {
 
     /// The next event that no call has handled, or `None` if there is none within `wait`.
     pub(crate) fn next_event(self: &Arc<Self>, wait: Duration) -> Call<Option<Event>> {
-        let engine = self.clone();
-        Call::spawn_waiting(drop, |abandoned| async move {
+        let (engine, inbox) = (self.clone(), self.inbox.clone());
+        let put_back = move |event: Option<Event>| inbox.extend(event);
+        Call::spawn_waiting(put_back, |abandoned| async move {
             tokio::select! {
                 biased;
                 _ = abandoned => Ok(None),
@@ -116,14 +124,13 @@ impl Engine {
             let mut next_look = deadline;
             if self.options().on_death {
                 // A task of its own, so that a notice taken for a wait that has ended is given back.
-                let engine = self.clone();
-                let taking = tokio::spawn(async move { engine.take_notice().await });
+                let taking = tokio::spawn(self.clone().take_notice_outside_a_call());
                 let taken = self.closed.run_until_cancelled(taking).await;
                 let taken = match taken.and_then(Result::ok).unwrap_or(Ok(None)) {
                     Err(error) if Instant::now() >= deadline => return self.counted(Err(error)),
                     taken => lock(&self.notice_trouble).note(self, taken).flatten(),
                 };
-                if let Some((death, _)) = taken {
+                if let Some(death) = taken {
                     return Ok(Some(Event::Death(death)));
                 }
                 next_look = deadline.min(Instant::now() + POLL_EVERY);
@@ -138,6 +145,14 @@ impl Engine {
                 () = sleep_until(next_look) => {}
             }
         }
+    }
+
+    async fn take_notice_outside_a_call(self: Arc<Self>) -> Result<Option<Death>> {
+        let handling = self.taken_elsewhere.clone().read_owned().await;
+        Ok(self.take_notice().await?.map(|(death, keeper)| {
+            tokio::spawn(keeper.map(|_| drop(handling)));
+            death
+        }))
     }
 
     /// A notice, and the task that keeps it, which says whether it was confirmed.

@@ -242,3 +242,35 @@ fn a_notice_outlives_a_sweeper_that_is_killed_in_its_handler() {
     set_quiet(&redis, &id, "9500");
     assert_eq!(await_death(&redis.reclaimer()).id, id);
 }
+
+#[test]
+fn a_sweep_waits_for_a_notice_that_the_background_took_first() {
+    let redis = Redis::start();
+    kill(&redis, &["a"]);
+    let reclaimer = redis.reclaimer();
+    let death = await_death(&reclaimer);
+    let mut sweep = reclaimer.sweep(false);
+    assert!(sweep.step(Duration::from_millis(300)).is_none());
+    death.confirm().wait().unwrap();
+    assert_eq!(totals(sweep.wait()), (0, 0, 0));
+}
+
+#[test]
+fn an_event_whose_wait_was_dropped_goes_to_the_next() {
+    let redis = Redis::start();
+    let reclaimer = redis.reclaimer();
+    redis.claim(LIST, &[job("a")]);
+    reclaim(&reclaimer, "a").wait().unwrap();
+    let unread = reclaimer.next_event(Duration::ZERO);
+    // Calls start in order, so the first has the event by the time that this one ends.
+    assert!(
+        reclaimer
+            .next_event(Duration::ZERO)
+            .wait()
+            .unwrap()
+            .is_none()
+    );
+    drop(unread);
+    let event = reclaimer.next_event(Duration::ZERO).wait().unwrap();
+    assert!(matches!(event, Some(Event::Recovered(job)) if job.count == 1));
+}
