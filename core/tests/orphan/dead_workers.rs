@@ -91,3 +91,14 @@ fn without_any_one_command_the_job_is_in_one_place_and_counted_only_if_it_moved(
         }
     }
 }
+
+#[test]
+fn a_one_shot_sweep_from_far_away_does_not_take_its_slow_start_for_an_outage() {
+    let (redis, proxy) = Redis::behind_proxy();
+    crash_holding(&redis, &[job("a")]);
+    // Long enough that being excused once would outlast the sweep.
+    let record = redis.keys("reapkit:1:owner:*").remove(0);
+    redis.run(&["HSET", &record, "lease_ms", "60000"]);
+    proxy.set_latency(Duration::from_millis(400));
+    assert_eq!(sweep(&reclaimer_at(&proxy.url(), |_| {})), (1, 0, 0));
+}
