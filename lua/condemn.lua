@@ -3,7 +3,7 @@
 --
 -- keys   the owner's record, its private lists
 -- args   dry run, the time since the sweeper regained contact or ''
--- reply  { dead, for how long it has been silent, threshold, whether it held several jobs, the
+-- reply  { dead, for how long it has been silent, threshold, whether several jobs may have crashed together, the
 --        length of each list }, or nil if it is not registered
 local record, dry_run, steady_ms = key(), flag(), number()
 local lease_ms, crash_ms, threshold, heard_at, due_at, server, excused_at, channel, unseen, dead_at, crowded =
@@ -52,7 +52,9 @@ for i = 2, #KEYS do
 end
 
 if not dead_at and is_dead() then
-  dead_at, crowded = now, held > 1 and '1' or '0'
+  -- Another worker of its process may have been running a job too.
+  local shared = redis.call('HGET', record, 'shared') == '1'
+  dead_at, crowded = now, (held > 1 or shared) and '1' or '0'
   if not dry_run then
     redis.call('HSET', record, 'dead_at', dead_at, 'crowded', crowded)
   end

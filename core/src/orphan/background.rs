@@ -16,15 +16,12 @@ use crate::store::request::Request;
 use crate::store::scripts;
 use crate::{Layout, Level, Result, runtime};
 
-/// A round that is this late has lived through a stall.
-pub(super) const STALL: Duration = Duration::from_millis(750);
 const LONGEST_REST: Duration = Duration::from_secs(1);
 /// One owner with a tiny `crash_ms` must not set the whole fleet spinning.
 const SHORTEST_REST: Duration = Duration::from_millis(250);
 const SCAN_PAUSE: Duration = Duration::from_millis(2);
 
-/// Paces a loop, and notices when Redis's clock has run ahead of it. Redis was then frozen, or its
-/// clock was set, or the machine slept, and every owner looks silent through no fault of its own.
+/// Paces a loop, and notes a stall when Redis's clock has run ahead of it.
 pub(crate) struct Pulse {
     /// The first round has only this process's clock to go by.
     began: Instant,
@@ -51,9 +48,7 @@ impl Pulse {
             Some(expected_ms) => Duration::from_millis(redis_now_ms.saturating_sub(expected_ms)),
             None => self.began.elapsed(),
         };
-        if late > STALL {
-            engine.client.note_stall();
-        }
+        engine.stalls.note(late, &engine.client.store);
         let rest = overdue_in.map_or(longest, |time| time.max(SHORTEST_REST).min(longest));
         self.expected_ms = Some(redis_now_ms.saturating_add(rest.as_millis() as u64));
         rest

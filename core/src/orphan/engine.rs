@@ -8,6 +8,7 @@ use tokio::sync::{Notify, RwLock};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use super::stalls::Stalls;
 use crate::counters::Totals;
 use crate::events::{Inbox, Reporter};
 use crate::store::client::Client;
@@ -55,6 +56,7 @@ pub(crate) struct Engine {
     pub(super) killed: Notify,
     /// Shared by each death notice that `next_event` is taking or has handed out.
     pub(super) taken_elsewhere: Arc<RwLock<()>>,
+    pub(super) stalls: Stalls,
     pub(super) notice_trouble: Mutex<Trouble>,
     pub(super) sweeping: AtomicBool,
     receipts: Receipts,
@@ -72,6 +74,7 @@ impl Engine {
             moving: RwLock::new(()),
             killed: Notify::new(),
             taken_elsewhere: Arc::default(),
+            stalls: Stalls::default(),
             notice_trouble: Mutex::new(Trouble::new("reading death notices")),
             sweeping: AtomicBool::new(false),
             receipts: Receipts::default(),

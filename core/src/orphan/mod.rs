@@ -11,6 +11,7 @@ mod own;
 pub(crate) mod payload;
 mod reclaimer;
 pub(crate) mod route;
+mod stalls;
 mod status;
 mod sweep;
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use redis::cmd;
+use tokio::time::Instant;
 
 use super::drain::{DeadList, Guard};
 use super::engine::Engine;
@@ -38,7 +39,10 @@ impl Engine {
             .key(&self.keys().registry)
             .flag(routine)
             .number(MOST_NOMINEES as u64);
-        self.client.run(&request).await
+        let began = Instant::now();
+        let nominees = self.client.run(&request).await;
+        self.stalls.note(began.elapsed(), &self.client.store);
+        nominees
     }
 
     /// Declares the owner dead if it is, unless this is a dry run. `None` if it has no record.
@@ -63,6 +67,7 @@ impl Engine {
             )
         })?;
 
+        self.stalls.let_beats_catch_up().await;
         let request = Request::new(&scripts::CONDEMN)
             .key(&record)
             .keys(queues.iter().map(|queue| keys.private_list(id, queue)))

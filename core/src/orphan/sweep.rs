@@ -5,9 +5,7 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, TryFutureExt, stream};
 use serde::Serialize;
-use tokio::time::Instant;
 
-use super::background::STALL;
 use super::drain::{Drained, Previewed};
 use super::engine::Engine;
 use super::route::{Outcome, Route, Verdict};
@@ -18,8 +16,6 @@ use crate::{Error, ErrorKind, Layout, Level, Result};
 
 /// How many lists are worked on together, which hides the round trips.
 pub(super) const LISTS_AT_ONCE: usize = 32;
-/// With DNS, TLS, a login and a script that Redis does not know yet.
-const ROUND_TRIPS_TO_CONNECT: u32 = 10;
 
 /// What a sweep did, or in a dry run would do.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
@@ -80,24 +76,8 @@ impl<'a> Sweep<'a> {
         Ok(self.finish()?.report)
     }
 
-    /// A slow answer means that Redis was frozen, unless it is only far away: that must not keep
-    /// every one-shot sweep from recovering anything.
-    async fn nominees(&self) -> Result<Vec<String>> {
-        let began = Instant::now();
-        let nominees = self.engine.nominate(false).await?;
-        let first = began.elapsed();
-        if first > STALL {
-            self.engine.next_overdue().await?;
-            let round_trip = began.elapsed() - first;
-            if first > STALL + round_trip * ROUND_TRIPS_TO_CONNECT {
-                self.engine.client.note_stall();
-            }
-        }
-        Ok(nominees)
-    }
-
     async fn look_everywhere(&self) -> Result<()> {
-        self.owners(self.nominees().await?).await;
+        self.owners(self.engine.nominate(false).await?).await;
         for &layout in &self.engine.options().layouts {
             self.check_going()?;
             let lists = self.engine.find_lists(layout, Duration::ZERO).await?;

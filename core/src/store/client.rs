@@ -1,18 +1,17 @@
 //! Sends requests, and decides what may be sent again.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
 use redis::{Cmd, FromRedisValue, Value};
 use tokio::time::{Instant, sleep};
 
-use super::connection::{Failure, Link, Store, Target};
+use super::connection::{Failure, Store, Target};
 use super::keys::Keys;
 use super::receipts::Receipt;
 use super::request::{Attempt, Request};
-use crate::process::lock;
 use crate::{Error, ErrorKind, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
@@ -21,7 +20,6 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 pub(crate) struct Client {
     pub(crate) store: Store,
     absent_key: Bytes,
-    stalled_until: Mutex<Option<Instant>>,
     closed: AtomicBool,
     in_flight: AtomicUsize,
 }
@@ -60,7 +58,6 @@ impl Client {
         Self {
             store: Store::new(target),
             absent_key: keys.absent.clone(),
-            stalled_until: Mutex::new(None),
             closed: AtomicBool::new(false),
             in_flight: AtomicUsize::new(0),
         }
@@ -74,11 +71,6 @@ impl Client {
 
     pub(crate) fn deadline(&self) -> Instant {
         Instant::now() + self.store.timeout()
-    }
-
-    /// Counts a stall that broke no connection as an outage: others' beats were held up too.
-    pub(crate) fn note_stall(&self) {
-        *lock(&self.stalled_until) = Some(Instant::now());
     }
 
     /// Sends a command that can be repeated.
@@ -176,15 +168,10 @@ impl Client {
         let attempt = Attempt {
             with_source,
             absent_key: &self.absent_key,
-            steady_for: self.steady_for(&link),
+            steady_for: link.steady_for(),
             receipt,
         };
         link.query(&request.command(&attempt), deadline).await
-    }
-
-    fn steady_for(&self, link: &Link) -> Option<Duration> {
-        let since_stall = lock(&self.stalled_until).map(|end| end.elapsed());
-        [link.steady_for(), since_stall].into_iter().flatten().min()
     }
 }
 

@@ -1,7 +1,7 @@
 //! Lets a job's last run be the only job in its process, so that it dies for no crash but its own.
 //! All workers of a process pass through one gate.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::Notify;
@@ -21,6 +21,8 @@ static GATE: PerProcess<Gate> = PerProcess::new();
 pub(super) struct Gate {
     state: Mutex<State>,
     changed: Notify,
+    /// Each running worker holds a clone.
+    members: Arc<()>,
 }
 
 #[derive(Debug, Default)]
@@ -50,6 +52,15 @@ pub(super) struct Pass {
 impl Gate {
     pub(super) fn of_this_process() -> &'static Self {
         GATE.get_or_init(Self::default)
+    }
+
+    /// The worker counts as one of this process's until the result is dropped.
+    pub(super) fn join(&self) -> Arc<()> {
+        self.members.clone()
+    }
+
+    pub(super) fn has_several_workers(&self) -> bool {
+        Arc::strong_count(&self.members) - 1 > 1
     }
 
     /// Waits until `worker` may claim. The first poll succeeds if it may at once.

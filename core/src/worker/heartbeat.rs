@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
 
+use super::gate::Gate;
 use super::state::{Identity, Lane, State};
 use crate::orphan::Pulse;
 use crate::orphan::engine::Trouble;
@@ -68,8 +69,6 @@ impl State {
                 Err(Failure::NotRun(_) | Failure::Lost(_))
                     if Instant::now() + RETRY_PAUSE * 2 < deadline =>
                 {
-                    // Whatever kept this worker out may have kept out those that it will judge.
-                    self.engine.client.note_stall();
                     sleep(RETRY_PAUSE).await;
                 }
                 result => return Ok(result.map(drop)?),
@@ -175,6 +174,7 @@ impl State {
             .key(&self.engine.keys().registry)
             .text(&identity.id)
             .number(self.interval_ms())
+            .flag(Gate::of_this_process().has_several_workers())
     }
 
     fn interval_ms(&self) -> u64 {

@@ -113,7 +113,9 @@ impl State {
         let (state, overdue) = (self.clone(), Arc::new(Notify::new()));
         let rounds = self.engine.start_rounds(overdue.clone());
         rounds.inspect_err(|_| self.started.store(false, Ordering::Relaxed))?;
+        let membership = Gate::of_this_process().join();
         runtime::spawn(async move {
+            let _membership = membership;
             let work = async {
                 tokio::join!(
                     state.beat(&overdue),

@@ -210,6 +210,17 @@ fn a_job_at_the_cap_that_never_ran_alone_is_spared_until_it_has() {
 }
 
 #[test]
+fn a_job_at_the_cap_is_spared_if_its_process_had_another_worker() {
+    let server = Server::start();
+    server.run(&["SET", "super_fetch:recovered:a", "3"]);
+    server.push("default", &job("a"));
+    let _neighbour = bystander(&server.url(), &[]);
+    crash_with(&server, 1, &[]);
+    assert_eq!(server.dead(), NOTHING);
+    assert_eq!(server.queue("default"), [job("a")]);
+}
+
+#[test]
 fn a_last_run_whose_claim_was_lost_does_not_die_for_a_later_jobs_crash() {
     in_own_process(|| {
         let server = Server::start();

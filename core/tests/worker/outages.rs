@@ -30,8 +30,12 @@ impl Fleet {
     }
 
     /// To be called when Redis is back, while the workers are still locked out.
-    fn assert_only_the_dead_ones_job_moves(mut self, server: &Server, sweeper: &Reclaimer) {
+    fn assert_only_the_dead_ones_job_moves(self, server: &Server, sweeper: &Reclaimer) {
         assert_nothing_moves(sweeper, HEAD_START);
+        self.let_in_and_assert_only_the_dead_ones_job_moves(server);
+    }
+
+    fn let_in_and_assert_only_the_dead_ones_job_moves(mut self, server: &Server) {
         self.way.accept();
         assert_eq!(self.live.ask("ack"), "true");
         server.recovered_at_ms("doomed");
@@ -77,7 +81,7 @@ fn after_a_proxy_outage_every_worker_gets_a_whole_lease() {
 }
 
 #[test]
-fn after_redis_was_frozen_every_worker_gets_a_whole_lease() {
+fn after_redis_was_frozen_verdicts_wait_for_the_beats() {
     fn trial(starts_in_the_freeze: bool) {
         let server = Server::start();
         let mut fleet = Fleet::start(&server);
@@ -91,10 +95,39 @@ fn after_redis_was_frozen_every_worker_gets_a_whole_lease() {
         let sweeper = early.unwrap_or_else(|| started_reclaimer(&server.url()));
         sleep(THREE_LEASES);
         server.resume();
-        sleep(ms(100));
-        fleet.assert_only_the_dead_ones_job_moves(&server, &sweeper);
+        sleep(HEAD_START);
+        assert_eq!(sweeper.counters().requeued, 0);
+        fleet.let_in_and_assert_only_the_dead_ones_job_moves(&server);
     }
     together(&[|| trial(false), || trial(true)]);
+}
+
+#[test]
+fn stalls_that_keep_coming_do_not_stop_recovery() {
+    let server = Server::start();
+    let sweeper = running_sweeper(&server.url());
+    Puppet::holding(&server, &server.url(), "a", &[("crash_ms", 1_000)]).kill();
+    // Ten of them fit in the lease.
+    for _ in 0..10 {
+        server.pause();
+        sleep(ms(1_800));
+        server.resume();
+        sleep(ms(700));
+        if sweeper.counters().requeued == 1 {
+            return;
+        }
+    }
+    panic!("the job was not recovered");
+}
+
+#[test]
+fn an_idle_timeout_on_the_second_connection_is_no_outage() {
+    let server = Server::with(&["--timeout", "1"]);
+    let _sweeper = bystander(&server.url(), &[("crash_ms", 0), ("lease_ms", 2_000)]);
+    let settings = &[("crash_ms", 0), ("lease_ms", 4_000)];
+    Puppet::holding(&server, &server.url(), "a", settings).kill();
+    server.recovered_at_ms("a");
+    assert_eq!(server.queue("default"), [job("a")]);
 }
 
 #[test]

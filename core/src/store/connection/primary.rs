@@ -69,9 +69,10 @@ impl Primary {
         deadline: Instant,
     ) -> Result<Link, Failure> {
         let mut identity = self.identity.subscribe();
+        // Its closing is no outage: it is quiet, so idle timeouts close it again and again.
         let dial = Dial {
             on_push: Some(on_push),
-            ..self.dial(command.address())
+            ..Dial::new(&self.target, command.address())
         };
         let link = dial.open(deadline).await?;
         greet(&link, &self.target, deadline).await?;
@@ -93,7 +94,11 @@ impl Primary {
     }
 
     async fn connect_to(&self, address: &Address, deadline: Instant) -> Result<Link, Failure> {
-        let link = self.dial(address).open(deadline).await?;
+        let dial = Dial {
+            contact: self.contact.clone(),
+            ..Dial::new(&self.target, address)
+        };
+        let link = dial.open(deadline).await?;
         let server = greet(&link, &self.target, deadline).await?;
         keep_checking(&link, CHECK_EVERY);
         if *self.identity.borrow() != server.identity {
@@ -104,12 +109,5 @@ impl Primary {
             *warning = Warning::Waiting(text);
         }
         Ok(link)
-    }
-
-    fn dial<'a>(&'a self, address: &'a Address) -> Dial<'a> {
-        Dial {
-            contact: self.contact.clone(),
-            ..Dial::new(&self.target, address)
-        }
     }
 }

@@ -81,6 +81,14 @@ impl Store {
         side
     }
 
+    /// Whether contact was lost or regained in the last `time`.
+    pub(crate) fn had_outage_within(&self, time: Duration) -> bool {
+        self.primary
+            .contact
+            .steady_for()
+            .is_some_and(|steady| steady < time)
+    }
+
     /// What the user should be told about the server, once.
     pub(crate) fn take_warnings(&self) -> Vec<String> {
         Vec::from_iter(self.primary.take_warning())
