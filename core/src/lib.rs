@@ -1,5 +1,8 @@
 //! Takes back what was left behind: idle connections in a process, and jobs that a dead worker
 //! left in Redis. Both follow one rule: a scan only nominates; one atomic step checks again and takes.
+//!
+//! Start at [`IdleReaper`], [`Reclaimer`] or [`Worker`]. What these pages do not show is there for the
+//! bindings, and may change in any release.
 
 #![forbid(unsafe_code)]
 
@@ -7,7 +10,9 @@ mod call;
 mod counters;
 mod error;
 mod events;
+#[doc(hidden)]
 pub mod idle;
+#[doc(hidden)]
 pub mod limits;
 mod options;
 mod orphan;
@@ -20,6 +25,8 @@ pub use call::{Call, Step};
 pub use counters::Counters;
 pub use error::{Error, ErrorKind, Result};
 pub use events::{Event, Level, Recovery};
+#[doc(inline)]
+pub use idle::{Held, IdleOptions, IdleReaper, idle_ms};
 pub use options::{Layout, Options, WorkerOptions};
 pub use orphan::{
     Death, Finding, ListError, Orphan, Outcome, Owner, OwnerState, Reclaimer, Report, Severity,

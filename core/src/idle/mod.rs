@@ -1,4 +1,5 @@
-//! Closes connections that have gone unused.
+//! Closes connections that have gone unused. This is what [`IdleReaper`] and the bindings are built
+//! on, and it may change in any release.
 //!
 //! A [`Table`] decides what to close and when. It has no threads and closes nothing itself: every
 //! close goes through one queue, from which the host's threads pull.
@@ -90,6 +91,7 @@ mod closes;
 mod hold;
 mod index;
 mod key;
+mod reaper;
 mod row;
 mod rows;
 mod table;
@@ -102,6 +104,7 @@ pub use bell::Wait;
 pub use closes::{Batch, Closer, Closing, Duty, PATIENCE};
 pub use hold::{Entry, Hold, Opening};
 pub use key::{Lookup, mask};
+pub use reaper::{Held, IdleOptions, IdleReaper};
 pub use row::Row;
 pub use table::{ByteTable, Table};
 
@@ -110,7 +113,8 @@ pub const DEFAULT_TICK_MS: u64 = 30_000;
 /// The idle time of a connection that has no timeout.
 pub const DEFAULT_IDLE_MS: u64 = 600_000;
 
-/// The idle time for a configured timeout: 0 stays 0, and anything else is at least `floor_ms`.
+/// The idle time for a configured timeout: none gives ten minutes, 0 stays 0, and anything else is
+/// at least `floor_ms`.
 pub fn idle_ms(timeout_ms: Option<u64>, floor_ms: u64) -> u64 {
     match timeout_ms {
         None => DEFAULT_IDLE_MS,

@@ -41,11 +41,6 @@ impl<K, C> Table<K, C> {
         })
     }
 
-    /// The time between sweeps.
-    pub fn tick_ms(&self) -> u64 {
-        self.tick_ms
-    }
-
     /// How many keys have a connection or are getting one.
     pub fn len(&self) -> usize {
         self.rows.get().map_or(0, |rows| rows.len())

@@ -17,7 +17,7 @@ fn the_idle_time_follows_the_timeout_and_the_floor() {
 
 #[test]
 fn the_tick_has_a_default_and_limits() {
-    assert_eq!(table().tick_ms(), 30_000);
+    assert_eq!(reapkit::IdleOptions::default().tick_ms, 30_000);
     for tick_ms in [0, u64::MAX] {
         let error = Table::new(Some(tick_ms)).err().unwrap();
         assert_eq!(error.kind(), ErrorKind::InvalidArgument);
