@@ -1,4 +1,4 @@
-//! A call in progress, which `_calls.py` steps through.
+//! A call in progress, which `_client.py` steps through.
 
 use std::time::Duration;
 

@@ -1,3 +1,4 @@
+import logging
 import socket
 
 import pytest
@@ -26,3 +27,19 @@ def silent_url():
     """A server that accepts connections and never answers."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         yield f"redis://127.0.0.1:{listener.getsockname()[1]}"
+
+
+@pytest.fixture
+def broken_log():
+    """Makes reapkit's logger raise. Yields the records that it was given."""
+    records = []
+
+    class Broken(logging.Handler):
+        def emit(self, record):
+            records.append(record)
+            raise OSError("the log is away")
+
+    logger, handler = logging.getLogger("reapkit"), Broken()
+    logger.addHandler(handler)
+    yield records
+    logger.removeHandler(handler)

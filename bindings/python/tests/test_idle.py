@@ -152,9 +152,22 @@ def test_a_failed_open_lets_the_next_caller_try(idle):
         with idle.connection("k", Connection, HOUR_MS) as conn:
             return conn
 
-    with pytest.raises(RuntimeError), idle.connection("k", open_through_itself, HOUR_MS):
-        pass
+    for open in (open_through_itself, lambda: None):
+        with pytest.raises(ValueError, match="open"), idle.connection("k", open, HOUR_MS):
+            pass
     assert open_through_itself().closes == 0
+
+
+def test_a_broken_log_handler_does_not_end_the_sweeps(broken_log):
+    go_on, later = threading.Event(), Connection()
+    hung = Connection()
+    hung.close = go_on.wait
+    with reapkit.IdleReaper(tick_ms=1) as idle:
+        idle.touch("hung", hung, 1)
+        eventually(lambda: broken_log)
+        idle.touch("later", later, 1)
+        eventually(lambda: later.closes)
+        go_on.set()
 
 
 def test_nothing_is_closed_under_a_holder(idle):

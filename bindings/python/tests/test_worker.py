@@ -1,3 +1,4 @@
+import asyncio
 import signal
 import time
 
@@ -30,13 +31,30 @@ def test_a_job_that_raises_is_failed_and_the_loop_goes_on(worker, db, caplog):
     assert "KeyError" in caplog.text
 
 
-@pytest.mark.parametrize("interruption", [KeyboardInterrupt, SystemExit])
+def test_a_broken_log_handler_does_not_keep_a_job_from_being_failed(url, db, broken_log):
+    db.lpush("queue:default", JOB)
+    with reapkit.Worker(url, ["default"]) as worker:
+        with worker.claim(20_000):
+            raise RuntimeError("on purpose")
+        assert broken_log
+        assert worker.counters()["failed"] == 1
+
+
+@pytest.mark.parametrize("interruption", [KeyboardInterrupt, SystemExit, asyncio.CancelledError])
 def test_an_interrupted_job_is_released(worker, db, interruption):
     db.lpush("queue:default", JOB)
     with pytest.raises(interruption), worker.claim():
         raise interruption
     assert db.lrange("queue:default", 0, -1) == [JOB]
     assert (worker.counters()["released"], worker.counters()["failed"]) == (1, 0)
+
+
+@pytest.mark.parametrize("error", [SystemExit(2), SystemExit("bad input"), BaseException()])
+def test_a_job_that_ends_its_worker_is_counted(worker, db, error):
+    db.lpush("queue:default", JOB)
+    with pytest.raises(type(error)), worker.claim(20_000):
+        raise error
+    assert db.get("super_fetch:recovered:a") == b"1"
 
 
 def test_a_job_that_was_ended_in_its_block_stays_so(worker, db):

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 # `close` may be called under a lock that a handler is waiting for, so it cannot wait for ever.
-_LAST_EVENTS_SECONDS = 2.0
+_LAST_EVENTS_SECONDS = 5.0
 
 
 class Client:

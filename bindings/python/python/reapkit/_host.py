@@ -3,8 +3,24 @@
 import logging
 import sys
 import threading
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
-log = logging.getLogger("reapkit")
+# It takes no subscript before Python 3.11.
+if TYPE_CHECKING:
+    _Adapter = logging.LoggerAdapter[logging.Logger]
+else:
+    _Adapter = logging.LoggerAdapter
+
+
+class _Log(_Adapter):
+    def log(self, level: int, msg: object, *args: object, **keywords: Any) -> None:
+        """A log handler that raises must not end a thread of ours, or keep a job from its end."""
+        with suppress(Exception):
+            super().log(level, msg, *args, stacklevel=2, **keywords)
+
+
+log = _Log(logging.getLogger("reapkit"))
 
 
 def start(thread: threading.Thread) -> bool:

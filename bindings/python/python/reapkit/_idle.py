@@ -49,12 +49,14 @@ class IdleReaper(_native.Table):
         """
         while isinstance(hold := self._hold(key, idle_ms), _native.Wait):
             if hold.is_for_this_thread():
-                raise RuntimeError("open() asked for the connection that it is opening")
+                raise ValueError("open asked for the connection that it is opening")
             hold.wait(True)
         try:
             self._keep_ticking()
             if hold.must_open():
-                hold.opened(open())
+                if (conn := open()) is None:
+                    raise ValueError("open must return a connection")
+                hold.opened(conn)
             yield hold.connection()
         finally:
             self._await(hold.release())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -99,8 +100,9 @@ class Job:
     a worker that was declared dead. If Redis is out of reach they raise, and the worker keeps
     trying in the background.
 
-    `with job:` acks when the block ends. On an `Exception` it fails the job, logs the exception
-    and swallows it. On any other, such as `KeyboardInterrupt`, it releases the job and re-raises.
+    `with job:` acks when the block ends. If that raises, it fails the job and logs the exception;
+    but `KeyboardInterrupt`, `sys.exit(0)` and a cancellation release it. An `Exception` is
+    swallowed, and any other is raised again.
     In a forked child it does nothing, since only the parent can end the job.
     """
 
@@ -142,11 +144,11 @@ class Job:
             return False
         if error is None:
             end = self.ack
-        elif isinstance(error, Exception):
+        elif _is_request_to_stop(error):
+            end = self.release
+        else:
             log.error("a job from queue %r raised", self.queue, exc_info=error)
             end = self.fail
-        else:
-            end = self.release
         try:
             end()
         except Error as failure:
@@ -155,3 +157,12 @@ class Job:
 
     def __repr__(self) -> str:
         return f"<reapkit.Job from {self.queue!r}, {len(self.payload)} bytes>"
+
+
+def _is_request_to_stop(error: BaseException) -> bool:
+    """Anything else is counted, or a job that ends its worker would do so for ever."""
+    if isinstance(error, SystemExit):
+        return error.code in (None, 0)
+    if (asyncio := sys.modules.get("asyncio")) and isinstance(error, asyncio.CancelledError):
+        return True
+    return isinstance(error, KeyboardInterrupt | GeneratorExit)
