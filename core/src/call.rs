@@ -123,8 +123,12 @@ impl<T: Send + 'static> Call<T> {
         F: Future<Output = Result<T>> + Send + 'static,
     {
         let (call, reply, reporter) = Self::reporting(inbox);
-        let work = work(reporter);
-        call.driven_by(async move { reply.send(work.await) })
+        let (work, events) = (work(reporter.clone()), reporter);
+        call.driven_by(async move {
+            reply.send(work.await);
+            // The end of the events wakes the caller, once, with the result already there.
+            drop(events);
+        })
     }
 
     pub(crate) fn spawn_waiting<F>(

@@ -139,7 +139,7 @@ pub(crate) enum Message {
 }
 
 /// Where a piece of work sends its events: to its caller while that listens, else to the inbox.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Reporter {
     caller: Option<mpsc::Sender<Message>>,
     inbox: Arc<Inbox>,
