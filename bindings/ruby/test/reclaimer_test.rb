@@ -40,6 +40,31 @@ class ReclaimerTest < ReapkitTest
     assert_equal [0, nil], Timeout.timeout(30) { seen.pop }
   end
 
+  def test_close_delivers_the_events_that_an_interrupted_call_left
+    redis.lpush(LIST, %w[a b c].map { job(_1) })
+    jids = []
+    on_recovered = ->(recovery) { raise Interrupt if (jids << recovery.jid).one? }
+    reclaimer = Reapkit::Reclaimer.new(server.url, grace_ms: 0, on_recovered: on_recovered)
+    assert_raises(Interrupt) { reclaimer.sweep }
+    reclaimer.close
+
+    assert_equal %w[a b c], jids.sort
+  end
+
+  def test_a_worker_that_cannot_close_does_not_hide_its_blocks_exception
+    log = logged
+    redis.lpush("queue:default", job("a"))
+    assert_raises(Interrupt) do
+      Reapkit::Worker.open(server.url, ["default"], timeout_ms: 500) do |worker|
+        worker.claim(wait_ms: 20_000)
+        Process.kill(:STOP, server.pid)
+        raise Interrupt
+      end
+    end
+
+    assert_includes log, "could not close"
+  end
+
   def test_an_unreachable_server_is_an_error_with_a_kind_and_no_password
     reclaimer = closing(Reapkit::Reclaimer.new(silent_url.sub("//", "//:secret@"), timeout_ms: 50))
     error = assert_raises(Reapkit::UnavailableError) { reclaimer.sweep }

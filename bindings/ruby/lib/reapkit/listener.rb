@@ -34,8 +34,10 @@ module Reapkit
 
     def resume = @thread && start
 
-    # Follows the close of the handle, and waits for the events that are left.
+    # Follows the close of the handle, and waits for the events that are left. An interrupted call
+    # leaves some even if nothing has been listening.
     def drain
+      start unless @thread
       @closed = true
       @thread&.join(PATIENCE_SECONDS) unless @thread == Thread.current
     end

@@ -11,12 +11,14 @@ module Reapkit
     end
     private_constant :DEFAULT_WAIT_MS, :GIVE_BACK
 
-    # Yields a new worker, and closes it afterwards.
+    # Yields a new worker, and closes it afterwards. A failure to close does not hide the block's own.
     def self.open(url, queues, **options)
       worker = new(url, queues, **options)
       yield worker
+    rescue Exception => e # rubocop:disable Lint/RescueException -- raised again
+      raise
     ensure
-      worker&.close
+      e ? worker&.__send__(:close_or_warn) : worker&.close
     end
 
     # `queues` is a list for strict order, or a hash of name to weight. With a nil `url` it takes
@@ -57,6 +59,12 @@ module Reapkit
     private
 
     def job_class = Job
+
+    def close_or_warn
+      close
+    rescue Error => e
+      Log.write(:warn, "the worker could not close, so its jobs are recovered as after a crash: #{e.message}")
+    end
 
     def construct(url, queues, options)
       names = queue_names(queues).map { FFI::MemoryPointer.from_string(Arguments.text("a name in queues", _1)) }

@@ -16,6 +16,8 @@ module Reapkit
 
     # A worker whose jobs are units of work.
     class UnitWorker < Worker
+      public :close_or_warn
+
       private
 
       def job_class = UnitOfWork
@@ -49,11 +51,7 @@ module Reapkit
         Log.write(:info, "putting #{units.size} unfinished jobs back on their queues") unless units.empty?
       end
 
-      def close
-        @lock.synchronize { @worker.tap { @worker = nil } }&.close
-      rescue Error => e
-        Log.write(:warn, "the worker could not close, so its jobs are recovered as after a crash: #{e.message}")
-      end
+      def close = @lock.synchronize { @worker.tap { @worker = nil } }&.close_or_warn
 
       def inspect = "#<#{self.class}>"
 
