@@ -101,6 +101,12 @@ defmodule Reapkit.IdleReaperTest do
     assert swept(c.name) == [:key]
   end
 
+  test "the size counts keys", c do
+    for key <- [:a, :b, :a], do: IdleReaper.touch(c.name, key, self(), 60_000)
+    assert IdleReaper.size(c.name) == 2
+    assert_raise Error, fn -> IdleReaper.size(unique_name()) end
+  end
+
   test "an idle time past 64 bits never closes", c do
     IdleReaper.touch(c.name, :huge, Connection.open(c.supervisor), 2 ** 100)
     IdleReaper.touch(c.name, :witness, Connection.open(c.supervisor), 5)

@@ -75,6 +75,8 @@ defmodule Reapkit.WithConnectionTest do
     assert_raise ArgumentError, ~r/child_spec_fun/, fn ->
       IdleReaper.with_connection(c.name, :key, fn -> hold(c, 1, & &1) end, 1, & &1)
     end
+
+    refute_receive _, 100
   end
 
   test "a connection that died is replaced, and not also restarted", c do

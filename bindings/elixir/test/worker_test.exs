@@ -75,6 +75,17 @@ defmodule Reapkit.WorkerTest do
     assert Redis.count(c.port, "a") == "1"
   end
 
+  test "an owner that ends with {:shutdown, _} before its worker stops costs no strike", c do
+    worker = worker(c)
+    push(c, job("a"))
+    owner = claimer(worker)
+    assert_receive {:ok, %Job{}}
+    kill(owner, {:shutdown, :draining})
+    eventually(fn -> Process.info(worker, :monitors) == {:monitors, []} end)
+    GenServer.stop(worker)
+    assert {queue(c), Redis.count(c.port, "a")} == {[job("a")], nil}
+  end
+
   test "ten clean shutdowns of a tree cost a job no strike", c do
     test = self()
     push(c, job("a"))

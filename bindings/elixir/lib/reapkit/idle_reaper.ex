@@ -91,6 +91,10 @@ defmodule Reapkit.IdleReaper do
   @spec sweep(atom()) :: [term()]
   def sweep(name), do: Server.sweep(name)
 
+  @doc "How many keys have a connection or are getting one. A dead pid counts until the next sweep."
+  @spec size(atom()) :: non_neg_integer()
+  def size(name), do: Error.unwrap!(Native.idle_len(name))
+
   @doc """
   The idle time for the `:idle_timeout_ms` in `opts`.
 

@@ -20,6 +20,7 @@ defmodule Reapkit.Native do
     idle_register: 2,
     idle_close: 1,
     idle_touch: 4,
+    idle_len: 1,
     idle_sweep: 2,
     idle_duty: 1,
     idle_next_close: 1,

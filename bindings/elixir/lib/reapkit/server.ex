@@ -107,7 +107,8 @@ defmodule Reapkit.Server do
       when is_map_key(jobs, monitor) do
     {job, jobs} = Map.pop(jobs, monitor)
     # A supervisor stops a job's owner before its worker, and a deploy must cost no strike.
-    if reason == :shutdown, do: Native.job_let_go(job), else: Native.job_orphan(job)
+    shutdown? = reason == :shutdown or match?({:shutdown, _}, reason)
+    if shutdown?, do: Native.job_let_go(job), else: Native.job_orphan(job)
     {:noreply, %{state | jobs: jobs}}
   end
 

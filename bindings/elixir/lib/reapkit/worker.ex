@@ -15,8 +15,8 @@ defmodule Reapkit.Worker do
       end
 
   A job is held until it is ended or its owner dies. Then it is failed at once, unless the owner's
-  exit reason is `:shutdown`: that job goes back uncounted if the worker stops too, as in a deploy,
-  and otherwise counted after `:confirm_ms`.
+  exit reason is `:shutdown` or `{:shutdown, _}`: that job goes back uncounted if the worker stops
+  too, as in a deploy, and otherwise counted after `:confirm_ms`.
 
   Stopping the worker puts its jobs back uncounted, running ones too, so start it before the
   processes that claim. If it is killed, its heartbeat stops and its jobs are recovered as after

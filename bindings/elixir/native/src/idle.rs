@@ -98,6 +98,11 @@ fn idle_touch<'a>(name: Term<'a>, key: Term<'a>, pid: Term<'a>, idle_ms: Term<'a
     touched.map_or_else(|error| error.into_term(env), |_| ok().to_term(env))
 }
 
+#[rustler::nif]
+fn idle_len(name: Term<'_>) -> Term<'_> {
+    with_reaper(name, |reaper| Ok(reaper.table.len() as u64)).into_term(name.get_env())
+}
+
 /// The keys whose closes it queued, or `[]` unless they are wanted.
 #[rustler::nif(schedule = "DirtyCpu")]
 fn idle_sweep<'a>(env: Env<'a>, reaper: &Reaper, wants_keys: bool) -> Term<'a> {

@@ -9,6 +9,11 @@ defmodule Reapkit.IdleReaper.Hold do
   @spec run(atom(), term(), (() -> IdleReaper.child()), non_neg_integer(), (pid() -> term())) ::
           term()
   def run(name, key, child_spec_fun, idle_ms, fun) do
+    # Before the wait is asked for, whose message would be left behind.
+    if Process.get({__MODULE__, name, key}) do
+      raise ArgumentError, "child_spec_fun asked for the connection that it is to describe"
+    end
+
     tag = make_ref()
 
     case Native.idle_hold(name, key, idle_ms, tag) do
@@ -27,10 +32,6 @@ defmodule Reapkit.IdleReaper.Hold do
         end)
 
       :pending ->
-        if Process.get({__MODULE__, name, key}) do
-          raise ArgumentError, "child_spec_fun asked for the connection that it is to describe"
-        end
-
         receive do
           {^tag, :wake} -> run(name, key, child_spec_fun, idle_ms, fun)
         end
