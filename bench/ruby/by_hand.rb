@@ -17,7 +17,7 @@ class ByHand
   LUA
 
   def initialize(url)
-    @redis = Redis.new(url:)
+    @redis = Redis.new(url: url)
     @script = @redis.script(:load, SCRIPT)
   end
 

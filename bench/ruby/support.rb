@@ -47,7 +47,7 @@ module Bench
   def connect(port)
     deadline = now + 10
     begin
-      Redis.new(host: "127.0.0.1", port:).tap(&:ping)
+      Redis.new(host: "127.0.0.1", port: port).tap(&:ping)
     rescue Redis::CannotConnectError
       sleep 0.01
       now < deadline ? retry : raise

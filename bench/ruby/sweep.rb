@@ -38,7 +38,7 @@ def compare_with_ruby(redis, url, suffix, baseline_jobs)
 end
 
 def compare_with_gitlab(redis, url)
-  Sidekiq.redis = { url: }
+  Sidekiq.redis = { url: url }
   Sidekiq.logger.level = :warn # it would log every job
   theirs = Sidekiq::ReliableFetch.new(queues: ["default"])
   ours = Reapkit::Reclaimer.new(url, layouts: ["gitlab"], grace_ms: 0)

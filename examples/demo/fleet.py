@@ -47,7 +47,8 @@ class Process:
         self._reader.start()
 
     def _read(self) -> None:
-        with self.popen.stdout or contextlib.nullcontext([]) as output:
+        assert self.popen.stdout
+        with self.popen.stdout as output:
             for line in output:
                 self.lines.append(line.strip())
 
