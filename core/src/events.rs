@@ -64,11 +64,11 @@ impl Event {
     }
 }
 
-/// Escapes control characters, which could forge a log line or drive a terminal.
+/// Escapes control characters and line separators, which could forge a log line or drive a terminal.
 pub fn printable(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for character in text.chars() {
-        if character.is_control() {
+        if character.is_control() || matches!(character, '\u{2028}' | '\u{2029}') {
             escaped.extend(character.escape_default());
         } else {
             escaped.push(character);

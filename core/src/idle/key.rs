@@ -3,6 +3,7 @@
 use std::hash::BuildHasher;
 
 use crate::Error;
+use crate::events::printable;
 use crate::limits::{MAX_KEY_BYTES, check_size};
 
 /// A borrowed key that finds a stored `K`. Its methods may fail, and may call the table.
@@ -49,15 +50,7 @@ pub fn mask(key: &str) -> String {
         let shown = before_credentials(head)?;
         Some([shown, "***@", tail])
     });
-    let mut masked = String::with_capacity(key.len());
-    for character in parts.unwrap_or([key, "", ""]).concat().chars() {
-        if character.is_control() || matches!(character, '\u{2028}' | '\u{2029}') {
-            masked.extend(character.escape_default());
-        } else {
-            masked.push(character);
-        }
-    }
-    masked
+    printable(&parts.unwrap_or([key, "", ""]).concat())
 }
 
 /// The start of `head` that is safe to show, or `None` if it holds no credentials.

@@ -28,6 +28,7 @@ module Reapkit
     def touch(key, connection, idle_ms)
       return if key.instance_of?(String) && (idle_ms & SMALL) == idle_ms &&
                 Native.idle_refresh(@address, key, key.bytesize, connection.__id__, idle_ms)
+      return touch(key.name, connection, idle_ms) if key.is_a?(Symbol)
 
       insert(Arguments.bytes(:key, key), connection, Arguments.integer(:idle_ms, idle_ms))
     rescue NoMethodError, TypeError
