@@ -36,7 +36,7 @@ def measure(size: int) -> None:
         assert client.zcard("reapkit:1:owners") == size
     name = f"{size:,} idle workers"
     figure(f"{name}: Redis's CPU", (cpu - cpu_before) / SECONDS * 100, "% of a core")
-    figure(f"{name}: requests", (requests - requests_before) / SECONDS / size, "a second each")
+    figure(f"{name}: socket reads", (requests - requests_before) / SECONDS / size, "a second each")
 
 
 most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]

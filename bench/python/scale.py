@@ -34,21 +34,21 @@ def sweep(url: str, client: redis.Redis, lists: int, jobs: int, size: int) -> li
     output = subprocess.check_output([sys.executable, "-c", SWEEPER, url])
     requeued, seconds, kilobytes = map(float, output.split())
     assert requeued == lists * jobs
-    slowest_us = max(entry["duration"] for entry in client.slowlog_get(10_000))
+    slowest_us = max(entry["duration"] for entry in client.slowlog_get(100_000))
     return [seconds * 1e3, kilobytes / 1024, slowest_us / 1e3]
 
 
 def main() -> None:
     with redis_server() as (url, client):
         client.config_set("slowlog-log-slower-than", 100)
-        client.config_set("slowlog-max-len", 10_000)
+        client.config_set("slowlog-max-len", 100_000)
         for shape in SHAPES:
             rounds = [sweep(url, client, *shape) for _ in range(ROUNDS)]
-            time_ms, megabytes, slowest_ms = map(statistics.median, zip(*rounds, strict=True))
+            times_ms, megabytes, slowest_ms = zip(*rounds, strict=True)
             name = "Sweep of {:,} x {:,} jobs of {:,} B".format(*shape)
-            figure(f"{name}: time", time_ms, "ms")
-            figure(f"{name}: memory", megabytes, "MiB")
-            figure(f"{name}: longest command", slowest_ms, "ms")
+            figure(f"{name}: time", statistics.median(times_ms), "ms")
+            figure(f"{name}: memory", statistics.median(megabytes), "MiB")
+            figure(f"{name}: longest command", max(slowest_ms), "ms")
 
 
 main()

@@ -1,26 +1,33 @@
 -- A batch is the left end of a private list: the newest claims go back first, so that the oldest
 -- ends at the front of the queue.
-local READ_AHEAD = 20
+local LIGHT_LIST_JOBS, LIGHT_LIST_BYTES = 50000, 8 * 1024 * 1024
+
+-- The size of a list that is too light to hide much in any range of it, else nil. Servers may refuse to tell.
+local function light_size(list, length)
+  local size = length <= LIGHT_LIST_JOBS and redis.pcall('MEMORY', 'USAGE', list, 'SAMPLES', '0')
+  return type(size) == 'number' and size <= LIGHT_LIST_BYTES and size or nil
+end
 
 -- args  the most jobs, the bytes after which no job is added
 local function read_batch(list, offset, length)
   local most_jobs, most_bytes = number(), number()
-  local payloads, count, bytes, largest = {}, 0, 0, 0
-  local stop = math.min(length, offset + most_jobs)
-  while offset + count < stop do
-    -- A job can only be weighed once it has been copied, so few are read ahead, and none past a large one.
-    local ahead = count == 0 and 0 or math.min(READ_AHEAD, math.floor((most_bytes - bytes) / (largest + 1)))
-    local first = offset + count
-    local chunk = redis.call('LRANGE', list, first, math.min(first + ahead, stop - 1))
-    for i = 1, #chunk do
-      local payload = chunk[i]
-      count, bytes = count + 1, bytes + #payload
-      payloads[count] = payload
-      if bytes >= most_bytes then
-        return payloads
-      elseif #payload > largest then
-        largest = #payload
-      end
+  local count = math.min(most_jobs, length - offset)
+  -- LRANGE is faster, but copies any number of large jobs before they can be weighed.
+  local size, range = count > 1 and light_size(list, length), nil
+  if size then
+    count = math.min(count, math.ceil(most_bytes * length / size))
+    range = redis.call('LRANGE', list, offset, offset + count - 1)
+    if size < most_bytes then
+      return range
+    end
+  end
+
+  local payloads, bytes = {}, 0
+  for i = 1, count do
+    payloads[i] = range and range[i] or redis.call('LINDEX', list, offset + i - 1)
+    bytes = bytes + #payloads[i]
+    if bytes >= most_bytes then
+      break
     end
   end
   return payloads

@@ -95,3 +95,14 @@ fn a_batch_is_bounded_in_bytes() {
     assert_eq!(sweep(&redis.reclaimer()), (10, 0, 0));
     assert_eq!(redis.calls("rpush"), 5);
 }
+
+#[test]
+fn large_jobs_behind_a_small_one_are_not_read_ahead() {
+    let redis = Redis::start();
+    let mut payloads = vec!["x".repeat(3_000_000); 4];
+    payloads.push("small".into());
+    redis.claim(LIST, &payloads);
+    // A dry run only reads, and the list stays too heavy for a range to be safe.
+    assert_eq!(totals(redis.reclaimer().sweep(true).wait()), (5, 0, 0));
+    assert_eq!((redis.calls("lindex"), redis.calls("lrange")), (5, 0));
+}
