@@ -90,7 +90,7 @@ impl Default for Options {
             threshold: 3,
             grace_ms: 30_000,
             scan_interval_ms: 60_000,
-            batch_size: 500,
+            batch_size: 250,
             timeout_ms: 5_000,
             group: "default".into(),
             dead_max_jobs: None,
