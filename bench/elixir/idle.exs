@@ -12,8 +12,8 @@ defmodule Bench do
   def main([]) do
     touch("Elixir touch, tuple key, one process", 1)
     touch("Elixir touch, two processes on one key", 2)
-    sweep("Elixir sweep of 100,000 live rows", 100_000, 9)
-    sweep("Elixir sweep of 1,000,000 live rows", 1_000_000, 3)
+    sweep("100,000", 100_000, 9)
+    sweep("1,000,000", 1_000_000, 5)
     memory("Elixir memory per row, at 100,000", 100_000)
     memory("Elixir memory per row, at 1,000,000", 1_000_000)
   end
@@ -23,10 +23,10 @@ defmodule Bench do
     {side, rows} = {String.to_atom(side), String.to_integer(rows)}
     table = start()
     fill(side, table, 10, [self()])
-    before = resident()
+    before = resident("VmRSS")
     fill(side, table, rows, [self()])
     sweep_once(side, table)
-    IO.write((resident() - before) / rows)
+    IO.write((resident("VmRSS") - before) / rows)
   end
 
   defp touch(name, processes) do
@@ -43,21 +43,25 @@ defmodule Bench do
     stop(table)
   end
 
-  defp sweep(name, rows, rounds) do
+  defp sweep(size, rows, rounds) do
     table = start()
     pids = for _ <- 1..rows, do: spawn(:erlang, :hibernate, [:erlang, :exit, [:normal]])
     for side <- [:ets, :reapkit], do: fill(side, table, rows, pids)
-    report(name, "ms", rounds, fn side -> time(fn -> sweep_once(side, table) end) / 1.0e6 end)
+    peak = peak_bytes(fn -> sweep_once(:reapkit, table) end)
+    IO.puts("Elixir sweep of #{size} live rows: memory\t-\t#{div(peak, 1_024)}\tKiB\t-\t-\t-")
 
-    if rows == 1_000_000 do
-      report("Elixir slowest touch during a sweep of 1,000,000 rows", "us", rounds, fn side ->
-        sweeper = Task.async(fn -> sweep_once(side, table) end)
-        slowest = Task.async(fn -> slowest(side, table, hd(pids), 0) end)
-        Task.await(sweeper, :infinity)
-        send(slowest.pid, :stop)
-        Task.await(slowest) / 1.0e3
-      end)
-    end
+    report("Elixir sweep of #{size} live rows", "ms", rounds, fn side ->
+      time(fn -> sweep_once(side, table) end) / 1.0e6
+    end)
+
+    pid = hd(pids)
+
+    report("Elixir slowest touch during a sweep of #{size} rows", "µs", rounds, fn side ->
+      slowest = Task.async(fn -> slowest(side, table, rows, pid, 0) end)
+      Task.await(Task.async(fn -> sweep_once(side, table) end), :infinity)
+      send(slowest.pid, :stop)
+      Task.await(slowest) / 1.0e3
+    end)
 
     stop(table)
     Enum.each(pids, &Process.exit(&1, :kill))
@@ -123,20 +127,28 @@ defmodule Bench do
     Enum.each(1..rows, &touch_once(side, table, key(&1), elem(pids, rem(&1, tuple_size(pids)))))
   end
 
-  defp slowest(side, table, pid, worst) do
-    key = key(:rand.uniform(1_000_000))
+  defp slowest(side, table, rows, pid, worst) do
+    key = key(:rand.uniform(rows))
     worst = max(worst, time(fn -> touch_once(side, table, key, pid) end))
 
     receive do
       :stop -> worst
     after
-      0 -> slowest(side, table, pid, worst)
+      0 -> slowest(side, table, rows, pid, worst)
     end
   end
 
-  defp resident do
-    :erlang.garbage_collect()
-    [_, kb] = Regex.run(~r/VmRSS:\s+(\d+)/, File.read!("/proc/self/status"))
+  defp peak_bytes(work) do
+    before = resident("VmRSS")
+    # Linux then counts the peak from here.
+    File.write!("/proc/self/clear_refs", "5")
+    work.()
+    max(resident("VmHWM") - before, 0)
+  end
+
+  defp resident(field) do
+    if field == "VmRSS", do: :erlang.garbage_collect()
+    [_, kb] = Regex.run(~r/#{field}:\s+(\d+)/, File.read!("/proc/self/status"))
     String.to_integer(kb) * 1_024
   end
 

@@ -36,10 +36,16 @@ def timer(idle: Baseline | reapkit.IdleReaper, key: Hashable) -> timeit.Timer:
     return timeit.Timer("idle.touch(key, conn, idle_ms)", setup, globals={"arguments": arguments})
 
 
+def one_round(timers: list[timeit.Timer], number: int) -> list[float]:
+    """The sides take turns to go first."""
+    order = -1 if number % 2 else 1
+    return [each.timeit(CALLS) / CALLS * 1e9 for each in timers[::order]][::order]
+
+
 def measure(name: str, key: Hashable) -> None:
     with reapkit.IdleReaper() as idle:
-        timers = timer(Baseline(), key), timer(idle, key)
-        rounds = [[each.timeit(CALLS) / CALLS * 1e9 for each in timers] for _ in range(ROUNDS)]
+        timers = [timer(Baseline(), key), timer(idle, key)]
+        rounds = [one_round(timers, number) for number in range(ROUNDS)]
     baseline, ours = (statistics.median(times) for times in zip(*rounds, strict=True))
     ratios = [theirs / mine for theirs, mine in rounds]
     spread = (f"{pick(ratios):.2f}" for pick in (statistics.median, min, max))
