@@ -4,7 +4,9 @@ local LIGHT_LIST_JOBS, LIGHT_LIST_BYTES = 50000, 8 * 1024 * 1024
 
 -- The size of a list that is too light to hide much in any range of it, else nil. Servers may refuse to tell.
 local function light_size(list, length)
-  local size = length <= LIGHT_LIST_JOBS and redis.pcall('MEMORY', 'USAGE', list, 'SAMPLES', '0')
+  -- Asked first, since a refusal would go to the ACL log. Asking fails if the command is renamed.
+  local _, permitted = pcall(redis.acl_check_cmd, 'MEMORY', 'USAGE', list)
+  local size = permitted == true and length <= LIGHT_LIST_JOBS and redis.pcall('MEMORY', 'USAGE', list, 'SAMPLES', '0')
   return type(size) == 'number' and size <= LIGHT_LIST_BYTES and size or nil
 end
 
@@ -17,9 +19,6 @@ local function read_batch(list, offset, length)
   if size then
     count = math.min(count, math.ceil(most_bytes * length / size))
     range = redis.call('LRANGE', list, offset, offset + count - 1)
-    if size < most_bytes then
-      return range
-    end
   end
 
   local payloads, bytes = {}, 0

@@ -106,3 +106,16 @@ fn large_jobs_behind_a_small_one_are_not_read_ahead() {
     assert_eq!(totals(redis.reclaimer().sweep(true).wait()), (5, 0, 0));
     assert_eq!((redis.calls("lindex"), redis.calls("lrange")), (5, 0));
 }
+
+#[test]
+fn a_compressed_list_is_weighed_by_its_jobs() {
+    let redis = Redis::start();
+    redis.run(&["CONFIG", "SET", "list-compress-depth", "1"]);
+    let mut payloads = vec!["x".repeat(300_000); 12];
+    // Redis leaves both ends as they are.
+    payloads[0] = "first".into();
+    payloads[11] = "last".into();
+    redis.claim(LIST, &payloads);
+    assert_eq!(sweep(&redis.reclaimer()), (12, 0, 0));
+    assert_eq!(redis.calls("rpush"), 6);
+}

@@ -143,6 +143,27 @@ fn so_does_each_documented_addition() {
 }
 
 #[test]
+fn a_batch_does_not_try_the_optional_command_that_it_lacks() {
+    let (server, [wurk, ..]) = (Server::start(), Setup::additions());
+    wurk.grant_all_but(&server, "");
+    server.run(&["LPUSH", "queue:default|web|1|aaaaaaaaaaaa|0", "a", "b"]);
+    let mut options = wurk.options;
+    options.grace_ms = 0;
+    let url = format!("redis://{LOGIN}@{}", server.address());
+    let reclaimer = Reclaimer::new(Some(&url), options).unwrap();
+    assert_eq!(reclaimer.sweep(false).wait().unwrap().requeued, 2);
+    assert_eq!(server.query::<Vec<Value>>(&["ACL", "LOG"]), []);
+}
+
+#[test]
+fn a_batch_is_read_where_the_optional_command_is_renamed() {
+    let server = Server::with(&["--rename-command", "MEMORY", "HIDDEN"]);
+    server.run(&["LPUSH", "queue:default|web|1|aaaaaaaaaaaa|0", "a", "b"]);
+    let reclaimer = Reclaimer::new(Some(&server.url()), options(|it| it.grace_ms = 0)).unwrap();
+    assert_eq!(reclaimer.sweep(false).wait().unwrap().requeued, 2);
+}
+
+#[test]
 fn the_mend_that_check_gives_is_the_documented_acl() {
     let (server, setup) = (Server::start(), Setup::plain());
     set_user(&server, &[&setup.base[..], &["+info".into()]].concat());
