@@ -31,7 +31,7 @@ def compare_with_ruby(redis, url, suffix, baseline_jobs)
   ours = Reapkit::Reclaimer.new(url, grace_ms: 0)
   SHAPES.each do |shape, per_list|
     Bench.compare("Sweep, #{shape}#{suffix}", "µs a job",
-                  rounds: 5,
+                  rounds: 11,
                   baseline: -> { sweep_us(redis, WURK_LIST, per_list, baseline_jobs) { theirs.sweep } },
                   reapkit: -> { sweep_us(redis, WURK_LIST, per_list) { ours.sweep } })
   end
@@ -43,7 +43,7 @@ def compare_with_gitlab(redis, url)
   theirs = Sidekiq::ReliableFetch.new(queues: ["default"])
   ours = Reapkit::Reclaimer.new(url, layouts: ["gitlab"], grace_ms: 0)
   Bench.compare("Sweep, GitLab's 1,000 lists of 20", "µs a job",
-                rounds: 5,
+                rounds: 11,
                 baseline: -> { sweep_us(redis, GITLAB_LIST, 20) { theirs.send(:clean_working_queues!) } },
                 reapkit: -> { sweep_us(redis, GITLAB_LIST, 20) { ours.sweep } })
 end
