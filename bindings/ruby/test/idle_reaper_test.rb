@@ -157,19 +157,21 @@ class IdleReaperTest < ReapkitTest
     assert_includes log, 'amqp://***@broker/\n'
   end
 
-  def test_a_symbol_is_the_same_key_as_its_name
+  def test_a_symbol_is_the_same_key_as_its_name_and_gains_no_method
     idle = reaper
     [:k, "k", :k].each { idle.touch(_1, :connection, HOUR) }
 
     assert_equal 1, idle.size
+    assert_raises(NoMethodError) { :k.bytesize }
   end
 
   def test_bad_arguments_are_refused_by_name
     idle = reaper
     idle.touch("k", :connection, HOUR)
     [-1, 1.5, nil, "1", true, false, [1]].each { |bad| assert_refuses("idle_ms") { idle.touch("k", :connection, bad) } }
-    buffer = Struct.new(:bytesize, :to_ptr).new(1, FFI::MemoryPointer.from_string("k"))
-    [nil, 7, "k" * 100_000, buffer].each { |bad| assert_refuses("key") { idle.touch(bad, :connection, 1) } }
+    [nil, 7, "k" * 100_000, Struct.new(:bytesize).new(1), Struct.new(:bytesize).new].each do |bad|
+      assert_refuses("key") { idle.touch(bad, :connection, 1) }
+    end
     [nil, -> {}].each { |bad| assert_refuses("open") { idle.with_connection("new", bad, 1) { flunk } } }
     recursive = -> { idle.with_connection("new", -> { :connection }, 1, &:itself) }
     assert_refuses("open") { idle.with_connection("new", recursive, 1) { flunk } }
