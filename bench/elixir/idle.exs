@@ -35,12 +35,21 @@ defmodule Bench do
     report(name, "ns", 15, fn side ->
       pid = self()
       loop = fn -> repeat(side, table, key(1), pid, @touches) end
-
-      time(fn -> Task.await_many(for(_ <- 1..processes, do: Task.async(loop)), :infinity) end) /
-        @touches
+      time(fn -> in_parallel(processes, loop) end) / @touches
     end)
 
     stop(table)
+  end
+
+  # Left to itself, the VM often runs both on one scheduler, where they never contend.
+  defp in_parallel(processes, work) do
+    spawned = for number <- 1..processes, do: Process.spawn(work, [:monitor, scheduler: number])
+
+    for {_pid, monitor} <- spawned do
+      receive do
+        {:DOWN, ^monitor, _, _, reason} -> :normal = reason
+      end
+    end
   end
 
   defp sweep(size, rows, rounds) do
