@@ -41,7 +41,7 @@ defmodule Bench do
     stop(table)
   end
 
-  # Left to itself, the VM often runs both on one scheduler, where they never contend.
+  # On one scheduler they would only take turns.
   defp in_parallel(processes, work) do
     spawned = for number <- 1..processes, do: Process.spawn(work, [:monitor, scheduler: number])
 
