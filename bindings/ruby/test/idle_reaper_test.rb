@@ -169,7 +169,8 @@ class IdleReaperTest < ReapkitTest
     idle = reaper
     idle.touch("k", :connection, HOUR)
     [-1, 1.5, nil, "1", true, false, [1]].each { |bad| assert_refuses("idle_ms") { idle.touch("k", :connection, bad) } }
-    [nil, 7, "k" * 100_000, Struct.new(:bytesize).new(1), Struct.new(:bytesize).new].each do |bad|
+    buffer = Struct.new(:bytesize, :to_ptr).new(1, FFI::MemoryPointer.from_string("k"))
+    [nil, 7, "k" * 100_000, buffer, Struct.new(:bytesize).new(1), Struct.new(:bytesize).new].each do |bad|
       assert_refuses("key") { idle.touch(bad, :connection, 1) }
     end
     [nil, -> {}].each { |bad| assert_refuses("open") { idle.with_connection("new", bad, 1) { flunk } } }

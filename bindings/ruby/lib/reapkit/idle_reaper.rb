@@ -14,11 +14,6 @@ module Reapkit
     OPENING = :reapkit_opening
     private_constant :FREE_BATCH, :SMALL, :OPENING
 
-    # Lets `touch` tell a Symbol from a String by the one call that it needs anyway. A class check
-    # would cost a tenth of its time: ffi refuses all else, but for an object that offers it a raw
-    # pointer, whose `bytesize` is trusted.
-    using(Module.new { refine(Symbol) { def bytesize = nil } })
-
     # The block closes a connection, on a thread of the reaper's. With none, it calls `close`.
     def initialize(**options, &close)
       options = Arguments.options(options, on_forgotten: true)
@@ -31,14 +26,13 @@ module Reapkit
     # Records that `connection` is about to be used. It replaces any other under this key, which is
     # then the caller's to close unless `with_connection` opened it. `idle_ms` 0 means never.
     def touch(key, connection, idle_ms)
-      size = key.bytesize or return touch(Arguments.bytes(:key, key), connection, idle_ms)
-      return if (idle_ms & SMALL) == idle_ms && Native.idle_refresh(@address, key, size, connection.__id__, idle_ms)
+      return if key.instance_of?(String) && (idle_ms & SMALL) == idle_ms &&
+                Native.idle_refresh(@address, key, key.bytesize, connection.__id__, idle_ms)
+      return touch(key.name, connection, idle_ms) if key.is_a?(Symbol)
 
       insert(Arguments.bytes(:key, key), connection, Arguments.integer(:idle_ms, idle_ms))
-    rescue NoMethodError, TypeError, ArgumentError
-      # Checking their classes only now keeps the usual touch fast.
-      Arguments.bytes(:key, key)
-      Arguments.integer(:idle_ms, idle_ms)
+    rescue NoMethodError, TypeError
+      Arguments.integer(:idle_ms, idle_ms) # Checking its class only now keeps the usual touch fast.
       raise
     end
 
