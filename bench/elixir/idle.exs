@@ -23,10 +23,10 @@ defmodule Bench do
     {side, rows} = {String.to_atom(side), String.to_integer(rows)}
     table = start()
     fill(side, table, 10, [self()])
-    before = resident("VmRSS")
+    before = resident()
     fill(side, table, rows, [self()])
     sweep_once(side, table)
-    IO.write((resident("VmRSS") - before) / rows)
+    IO.write((resident() - before) / rows)
   end
 
   defp touch(name, processes) do
@@ -148,15 +148,19 @@ defmodule Bench do
   end
 
   defp peak_bytes(work) do
-    before = resident("VmRSS")
+    before = resident()
     # Linux then counts the peak from here.
     File.write!("/proc/self/clear_refs", "5")
     work.()
-    max(resident("VmHWM") - before, 0)
+    max(status_bytes("VmHWM") - before, 0)
   end
 
-  defp resident(field) do
-    if field == "VmRSS", do: :erlang.garbage_collect()
+  defp resident do
+    :erlang.garbage_collect()
+    status_bytes("VmRSS")
+  end
+
+  defp status_bytes(field) do
     [_, kb] = Regex.run(~r/#{field}:\s+(\d+)/, File.read!("/proc/self/status"))
     String.to_integer(kb) * 1_024
   end

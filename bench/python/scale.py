@@ -36,7 +36,8 @@ def sweep(url: str, client: redis.Redis, shape: Shape, threshold: int) -> list[f
     client.slowlog_reset()  # the log would keep the time that emptying it took
     output = subprocess.check_output([sys.executable, "-c", SWEEPER, url, str(threshold)])
     moved, seconds, kilobytes = map(float, output.split())
-    assert moved == lists * jobs == (client.llen("queue:default") or client.zcard("dead"))
+    arrived = client.llen("queue:default") if threshold else client.zcard("dead")
+    assert moved == arrived == lists * jobs
     slowest_us = max(entry["duration"] for entry in client.slowlog_get(100_000))
     return [seconds * 1e3, kilobytes / 1024, slowest_us / 1e3]
 
